@@ -1,0 +1,1 @@
+"""Choosing the device, compiling and launching kernels, and random draws."""

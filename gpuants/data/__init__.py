@@ -1,0 +1,1 @@
+"""Bundled data sets, and reading a user's table."""

@@ -1,0 +1,1 @@
+"""Batched operations, one a module: each CUDA launcher stands beside its CPU twin."""

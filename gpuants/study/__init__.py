@@ -1,0 +1,1 @@
+"""Runs and sweeps: planning, running, storing and statistics."""
