@@ -1,0 +1,53 @@
+"""The real data sets that ship with the package; sets/README.md has their sources and terms."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+from sklearn.datasets import load_iris, load_wine
+
+from gpuants.data.dataset import Dataset
+
+_SETS = Path(__file__).parent / "sets"
+_ROUTE_FEATURES = ("passengers_per_month", "distance_km", "duration_min")
+
+
+def iris() -> Dataset:
+    found = load_iris()
+    truth = found.target_names[found.target]
+    return Dataset("iris", found.data, found.feature_names, truth, credit="R. A. Fisher, 1936")
+
+
+def wine() -> Dataset:
+    found = load_wine()
+    credit = "M. Forina and others, UCI Machine Learning Repository (CC BY 4.0)"
+    return Dataset("wine", found.data, found.feature_names, found.target, credit=credit)
+
+
+def glass() -> Dataset:
+    return _read("glass", "B. German, UCI Machine Learning Repository (CC BY 4.0)")
+
+
+def three_colour() -> Dataset:
+    return _read("three_colour", "Zhou Runjing's lecture on clustering with ants (reconstructed)")
+
+
+def tic_tac_toe() -> Dataset:
+    return _read("tic_tac_toe", "D. Aha, UCI Machine Learning Repository (CC BY 4.0)")
+
+
+def routes(columns: list[str] | None = None) -> Dataset:
+    from gpuants.data.table import read_table
+
+    dataset = read_table(_SETS / "routes.csv", columns=list(columns or _ROUTE_FEATURES))
+    credit = "US Bureau of Transportation Statistics, T-100, January 2024 (public domain)"
+    return replace(dataset, name="routes", credit=credit)
+
+
+def _read(name: str, credit: str) -> Dataset:
+    table = pd.read_csv(_SETS / f"{name}.csv")
+    truth = table.pop("label").to_numpy() if "label" in table else None
+    numbers = pd.get_dummies(table, prefix_sep="=")
+    categories = None if numbers.shape == table.shape else table
+    X = numbers.to_numpy(dtype=float)
+    return Dataset(name, X, list(numbers.columns), truth, categories=categories, credit=credit)

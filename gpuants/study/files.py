@@ -1,0 +1,38 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import os
+import re
+import uuid
+from pathlib import Path
+
+import pandas as pd
+
+# What a spreadsheet would run as a formula; signed numbers are harmless.
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a CSV file in which no cell opens as a formula."""
+    safe = table.astype(object).rename(columns=_as_text)
+    for position, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.iloc[:, position] = [_as_text(cell) for cell in safe.iloc[:, position]]
+    write_atomically(path, safe.to_csv(index=False, lineterminator="\n").encode())
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
