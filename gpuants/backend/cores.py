@@ -1,0 +1,62 @@
+"""Sharing a twin's tasks among the CPU's cores.
+
+These are plain threads over GIL-free functions: numba's own pools abort under fork or when
+called from several threads.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+import joblib
+
+# Waking a thread costs some tens of microseconds.
+_LEAST_NANOSECONDS_A_THREAD = 150_000
+
+_available_cores = cache(joblib.cpu_count)
+
+
+def core_count() -> int:
+    """The cores that this process may use. OMP_NUM_THREADS, which joblib sets, caps them."""
+    cap = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(int(cap), _available_cores())) if cap.isdigit() else _available_cores()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process, because a forked child inherits no threads."""
+    return ThreadPoolExecutor(_available_cores(), thread_name_prefix="gpuants")
+
+
+def over_cores(
+    function: Callable[..., Any], n_tasks: int, nanoseconds: float, args: tuple[Any, ...]
+) -> Callable[[], None]:
+    """Bind `function(first_task, last_task, *args)` so that one call does all the tasks.
+
+    `nanoseconds` is a rough guess at the whole job on one core. Tasks must not depend on each
+    other, so that the result is the same at any thread count.
+    """
+    n_threads = min(core_count(), n_tasks, int(nanoseconds / _LEAST_NANOSECONDS_A_THREAD))
+    if n_threads <= 1:
+        return partial(function, 0, n_tasks, *args)
+    # Long jobs are cut finer, which evens out unequal tasks and busy cores.
+    n_pieces = min(n_tasks, n_threads * (4 if nanoseconds > 2e6 * n_threads else 1))
+    pieces = list(pairwise(n_tasks * piece // n_pieces for piece in range(n_pieces + 1)))
+
+    def run() -> None:
+        waiting = iter(pieces)
+
+        def work() -> None:
+            for first, last in waiting:
+                function(first, last, *args)
+
+        others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
+
+    return run

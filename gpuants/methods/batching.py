@@ -1,0 +1,173 @@
+"""Grouping estimators into batches that fit in memory, and running them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from tqdm import tqdm
+
+from gpuants.backend.device import Device, on_host, select_device
+
+if TYPE_CHECKING:
+    from gpuants.methods.base import AntEstimator
+
+Progress: TypeAlias = Callable[[float], None]  # Told the share of the work that is done.
+
+# A batch leaves room for the data and for other programs. A lone colony may take everything.
+_BATCH_SHARE_OF_MEMORY = 0.5
+# Beyond this a larger batch gains nothing on a CPU, and falls out of its caches.
+_CPU_BATCH_BYTES = 2**28
+
+
+@dataclass
+class Batch:
+    """Colonies of one method that run together."""
+
+    estimators: list[Any]
+    data: Any
+    device: Device
+    seeds: np.ndarray  # (colonies,) uint64: the root keys of their draws.
+    weights: np.ndarray | None  # (1 or colonies, rows) float64.
+    progress: Progress
+
+    def __len__(self) -> int:
+        return len(self.estimators)
+
+    @property
+    def settings(self) -> Any:
+        """The first estimator, for the parameters that the whole batch shares."""
+        return self.estimators[0]
+
+    def values(self, parameter: str, dtype: Any, if_none: Any = None) -> np.ndarray:
+        """A parameter's value in each colony, on the host."""
+        found = (getattr(estimator, parameter) for estimator in self.estimators)
+        return np.array([if_none if value is None else value for value in found], dtype)
+
+
+def fit_batches(
+    estimators: Sequence["AntEstimator"],
+    X: Any,
+    sample_weight: Any = None,
+    progress: Progress | None = None,
+) -> None:
+    """Fit estimators whose parameters have been checked and whose `n_clusters` is a number."""
+    data = _prepare_all(estimators, X)
+    weights = _checked_weights(sample_weight, estimators, X)
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for position, estimator in enumerate(estimators):
+        groups[estimator._batch_key()].append(position)
+    verbose = progress is None and any(getattr(each, "verbose", False) for each in estimators)
+    done = 0
+
+    def report(size: int, share: float) -> None:
+        if progress:
+            progress((done + size * share) / len(estimators))
+        elif bar is not None:
+            bar.update(done + size * share - bar.n)
+
+    def fit(positions: list[int], device: Device) -> None:
+        nonlocal done
+        members = [estimators[position] for position in positions]
+        batch = Batch(
+            members,
+            data[positions[0]],
+            device,
+            np.array([_root_key(member.random_state) for member in members], np.uint64),
+            weights if weights is None or len(weights) == 1 else weights[positions],
+            partial(report, len(members)),
+        )
+        started = time.perf_counter()
+        type(members[0])._fit_batch(batch)
+        seconds = (time.perf_counter() - started) / len(members)
+        for member in members:
+            member.device_, member.seconds_ = device.name, seconds
+        batch.progress(1.0)
+        done += len(members)
+
+    layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    bar = tqdm(total=len(estimators), bar_format=layout) if verbose else None
+    try:
+        for positions in groups.values():
+            device = select_device(estimators[positions[0]].device)
+            size = _batch_size([estimators[p] for p in positions], data[positions[0]], device)
+            while positions:
+                try:
+                    fit(positions[:size], device)
+                    positions = positions[size:]
+                except MemoryError:  # CuPy's OutOfMemoryError is one too.
+                    size = min(size, len(positions)) // 2
+                    if size == 0:
+                        raise
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def _prepare_all(estimators: Sequence["AntEstimator"], X: Any) -> list[Any]:
+    """Each estimator's data. Those that prepare it the same way share it."""
+    prepared: dict[Hashable, tuple[AntEstimator, Any]] = {}
+    all_data = []
+    for estimator in estimators:
+        key = type(estimator), *(repr(getattr(estimator, name)) for name in estimator._prepared_by)
+        if key not in prepared:
+            prepared[key] = estimator, estimator._prepare(X)
+        first, data = prepared[key]
+        for name in ("n_features_in_", "feature_names_in_"):
+            if name in vars(first):
+                setattr(estimator, name, getattr(first, name))
+            else:
+                vars(estimator).pop(name, None)
+        estimator._check_data(data)
+        all_data.append(data)
+    return all_data
+
+
+def _checked_weights(
+    sample_weight: Any, estimators: Sequence["AntEstimator"], X: Any
+) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    for estimator in estimators:
+        if not estimator._takes_weights:
+            raise ValueError(f"{type(estimator).__name__} does not take sample_weight")
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+    weights = np.asarray(on_host(sample_weight), np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape not in ((n_rows,), (len(estimators), n_rows)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but needs one value for each of the "
+            f"{n_rows} rows, or such a list for each estimator"
+        )
+    weights = np.atleast_2d(weights)
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise ValueError("sample_weight has a negative, infinite or NaN value")
+    if not weights.any(axis=1).all():
+        raise ValueError("sample_weight must contain at least one non-zero weight")
+    return weights
+
+
+def _batch_size(estimators: list["AntEstimator"], data: Any, device: Device) -> int:
+    needed = max(1, *(estimator._colony_bytes(data, device) for estimator in estimators))
+    free = device.free_memory()
+    if needed > free:
+        raise ValueError(
+            f"{type(estimators[0]).__name__} needs {needed / 2**30:,.1f} GiB with this data and "
+            f"these settings, but the {device.name.upper()} has {free / 2**30:,.1f} GiB free"
+        )
+    allowed = free * _BATCH_SHARE_OF_MEMORY
+    return max(1, int((allowed if device.is_gpu else min(allowed, _CPU_BATCH_BYTES)) // needed))
+
+
+def _root_key(random_state: Any) -> int:
+    """A well-mixed 64-bit key, so that neighbouring seeds share no streams."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        # As in scikit-learn, None follows numpy.random.seed.
+        random_state = int.from_bytes((random_state or np.random).bytes(8))
+    elif isinstance(random_state, np.random.Generator):
+        random_state = int.from_bytes(random_state.bytes(8))
+    return int(np.random.SeedSequence(int(random_state)).generate_state(1, np.uint64)[0])

@@ -1,0 +1,53 @@
+import os
+import platform
+import shutil
+
+import pytest
+
+from gpuants.backend import device as devices
+from tests.emulator import cupy_on_cpu, nvrtc
+
+EMULATED_GPU = devices.Gpu(cupy_on_cpu)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-gpu", action="store_true", help="run kernels on a card, not emulated")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "gpu" in item.fixturenames or parameters.get("device") == "gpu":
+            item.add_marker(pytest.mark.gpu)
+
+
+@pytest.fixture
+def cpu():
+    return devices.select_device("cpu")
+
+
+@pytest.fixture
+def gpu(request, monkeypatch):
+    """The emulated or the real card. While it is in use, device="gpu" and "auto" choose it."""
+    if request.config.getoption("--real-gpu"):
+        return devices.select_device("gpu")
+    can_emulate = shutil.which("g++") and platform.system() + platform.machine() == "Linuxx86_64"
+    if os.environ.get("CI"):
+        assert can_emulate, "CI must run the kernels"
+        assert nvrtc.AVAILABLE, "CI must compile the kernels with NVRTC"
+    if not can_emulate:
+        pytest.skip("emulating kernels needs g++ on x86-64 Linux")
+    monkeypatch.setattr(devices, "_load_cupy", lambda: cupy_on_cpu)
+    monkeypatch.setattr(devices, "_find_gpu", lambda: EMULATED_GPU)
+    return EMULATED_GPU
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def reverse_threads(monkeypatch):
+    """Call it to make the emulator run blocks and threads backwards, which exposes races."""
+    return lambda: monkeypatch.setattr(cupy_on_cpu.state, "reverse", True)
