@@ -69,11 +69,13 @@ def format_number(value: float) -> str:
         return f"{value:.0f}"
     if 100 <= abs(value) < 1e9:
         return f"{value:.2f}"
-    return f"{value:.3f}" if 0.01 <= abs(value) < 100 else f"{value:.3g}"
+    if 0.01 <= abs(value) < 100:
+        return f"{value:.3f}"
+    return f"{value:.4f}" if 0.001 <= abs(value) < 0.01 else f"{value:.3g}"
 
 
 def table_text(table: pd.DataFrame) -> str:
-    return _as_text(table).to_string(index=_has_named_rows(table))
+    return _as_text(_flat(table)).to_string(index=False)
 
 
 def write_page(path: Path, title: str, sections: Iterable[Section], subtitle: str = "") -> None:
@@ -100,17 +102,19 @@ def _render(section: Section, folder: Path) -> str:
         encoded = base64.b64encode(picture.getvalue()).decode()
         parts.append(f'<img alt="{escape(section.title)}" src="data:image/png;base64,{encoded}">')
     if section.table is not None:
-        named_rows = _has_named_rows(section.table)
         if section.name:
-            table = section.table.reset_index() if named_rows else section.table
-            write_table(folder / f"{section.name}.csv", table)
-        markup = _as_text(section.table).to_html(index=named_rows, border=0)
+            write_table(folder / f"{section.name}.csv", _flat(section.table))
+        markup = _as_text(_flat(section.table)).to_html(index=False, border=0)
         parts.append(f'<div class="scroll">{markup}</div>')
     return f"<section>{''.join(parts)}{section.html}</section>"
 
 
-def _has_named_rows(table: pd.DataFrame) -> bool:
-    return any(table.index.names) or not pd.api.types.is_integer_dtype(table.index)
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its index as a column, unless that only counts the rows."""
+    if not any(table.index.names) and pd.api.types.is_integer_dtype(table.index):
+        return table
+    names = [name or "" for name in table.index.names]
+    return table.reset_index(names=names, allow_duplicates=True)
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,26 @@
+defaults:
+  - _self_
+  - data: blobs
+  - method: kmeans
+
+seed: 0
+device: auto # auto, cpu or gpu
+model: null # A saved model to apply to data.path, instead of fitting.
+rank_by: null # A column of results.csv. null: ari given true labels, else silhouette.
+
+report:
+  gif: false # Animate the grid of a sorting method.
+
+study: # For sweeps.
+  title: Sweep
+  arms: {} # A name and a list of overrides for each part of an experiment.
+  measures: [] # Functions (estimator, dataset) -> dict of further columns.
+  sections: null # A function (results) -> list of Section, for the report.
+  standard_sections: true # Curves, heat maps, convergence and tests.
+  time_by: [] # Runs that differ in these keys never share a batch.
+  batch_size: null # Runs that are saved together. null: from the device and the data's size.
+  workers: null # Processes. null: one for each GPU, or one that uses every core.
+
+hydra:
+  job:
+    name: gpuants

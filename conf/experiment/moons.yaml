@@ -1,0 +1,22 @@
+# @package _global_
+# Sudakov's figure 2: ACOC and MACOC on two moons, against the iteration budget.
+defaults:
+  - override /data: moons
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: range(10)
+
+study:
+  title: Ant colonies on two moons
+  arms:
+    ACOC: [method=acoc, "method.max_iter=1,2,5,10,20,35,50,75,100"]
+    MACOC: [method=macoc, "method.max_iter=1,2,5,10,20,35,50,75,100"]
+    k-means: [method=kmeans]
+    k-medoids: [method=kmedoids]
+    spectral: [method=spectral]
+  time_by: [method.max_iter]
+  sections: gpuants.report.moons.sections
+  standard_sections: false

@@ -1,0 +1,2 @@
+# Baseline: scikit-learn k-means, the best of n_init starts.
+estimator: gpuants.methods.baselines.KMeansBaseline

@@ -1,0 +1,2 @@
+# Baseline: FasterPAM from the kmedoids package.
+estimator: gpuants.methods.baselines.KMedoidsBaseline

@@ -1,0 +1,67 @@
+"""What --help and --cfg print."""
+
+from collections.abc import Sequence
+
+from omegaconf import DictConfig, OmegaConf
+
+from gpuants.cli.configs import Configs
+
+_USAGE = """\
+gpuants: ant-colony clustering on the GPU, or on the CPU if there is none.
+
+  python -m gpuants +experiment=moons                  a ready-made study
+  python -m gpuants data=iris method=acoc              one run
+  python -m gpuants data.path=routes.csv               cluster your own table, with k chosen
+  python -m gpuants -m data=moons method=acoc method.alpha=0.5,1,2 seed='range(50)'
+                                                       a sweep, fused into batches
+  python -m gpuants method=acoc --help                 a method's or a data set's settings
+
+Settings
+  data.KEY=  method.KEY=      for example data.scale=minmax, method.n_clusters=4
+  seed=0  device=auto|cpu|gpu
+  model=PATH                  assign the rows of data.path to saved clusters
+  rank_by=ari                 the score that ranks a sweep
+  report.gif=true             animate a sorting method's grid
+  hydra.run.dir=DIR           where a run goes
+  hydra.sweep.dir=DIR         where a sweep goes; give the same one again to resume
+
+Flags
+  -m, --multirun   sweep          --config-dir DIR   your own experiment/, method/ and data/
+  --cfg job        show config    --version"""
+
+
+def help_text(configs: Configs, arguments: Sequence[str]) -> str:
+    chosen = [each for each in arguments if each.startswith(("method=", "data="))]
+    if chosen:
+        return "\n\n".join(_settings_text(configs, argument) for argument in chosen)
+    lines = [_USAGE]
+    for group in ("+experiment", "method", "data"):
+        name = group.lstrip("+")
+        lines += ["", f"{group}="]
+        lines += [f"  {each:<16}{configs.summary(name, each)}" for each in configs.options(name)]
+    return "\n".join(lines)
+
+
+def config_text(config: DictConfig, part: str, resolve: bool) -> str:
+    keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
+    return OmegaConf.to_yaml(OmegaConf.masked_copy(config, keys), resolve=resolve and part == "job")
+
+
+def _settings_text(configs: Configs, argument: str) -> str:
+    import inspect
+
+    from gpuants.cli.quoting import literal
+    from gpuants.study.job import PLUMBING_KEYS, accepted_keys, defaults_of, locate
+
+    group, option = argument.split("=", 1)
+    config = OmegaConf.to_container(configs.compose([argument])[group])
+    assert isinstance(config, dict)
+    settings = {str(key): value for key, value in config.items()}
+    target = settings["estimator" if group == "method" else "loader"]
+    shown = accepted_keys(group, settings) - set(PLUMBING_KEYS)
+    values = {key: literal(value) for key, value in (defaults_of(target) | settings).items()}
+    if group == "method" and values.get("n_clusters", "null") != "null":
+        values["n_clusters"] = "(from the data config)"
+    lines = [f"{argument}: {configs.summary(group, option)}", ""]
+    lines += [f"  {group}.{key}={value}" for key, value in values.items() if key in shown]
+    return "\n".join([*lines, "", inspect.getdoc(locate(target)) or ""]).rstrip()

@@ -1,0 +1,62 @@
+"""Handing a sweep's batches to a Hydra launcher, such as submitit's for Slurm, one to a task."""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from gpuants.cli.quoting import literal
+from gpuants.cli.request import Request
+from gpuants.study.execute import Failures, run_batch
+from gpuants.study.files import write_atomically
+from gpuants.study.job import describe_error
+from gpuants.study.plan import RunBatch
+
+_BASIC_LAUNCHER = "hydra._internal.core_plugins.basic_launcher.BasicLauncher"
+
+
+def uses_launcher(config: DictConfig) -> bool:
+    return bool(config.hydra.launcher._target_ != _BASIC_LAUNCHER)
+
+
+def launch_batches(request: Request, batches: Sequence[RunBatch], folder: Path) -> Failures:
+    """Wait for all the tasks. Each saves its own batch, so none depends on this process."""
+    config = request.config
+    config.hydra.sweep.dir = str(folder).replace("${", r"\${")
+    config.hydra.sweep.subdir = "tasks/${hydra.job.num}"
+    (folder / "tasks").mkdir(exist_ok=True)
+    tasks = []
+    for batch in batches:
+        # Named by content, so that a task still queued from an earlier start reads its own.
+        path = folder / "tasks" / f"{batch.runs[0].key}-{batch.runs[-1].key}.pickle"
+        write_atomically(path, pickle.dumps(batch.portable()))
+        where = [f"hydra.sweep.dir={literal(folder)}", "hydra.sweep.subdir=tasks/${hydra.job.num}"]
+        tasks.append([f"+batch={literal(path)}", *where])
+    context = HydraContext(request.configs.loader, Callbacks(config))
+    launcher = Plugins.instance().instantiate_launcher(context, run_task, config)
+    name = config.hydra.runtime.choices["hydra/launcher"]
+    print(f"Waiting for {len(tasks)} {name} tasks; each chooses its own device.", flush=True)
+    try:
+        outcomes = launcher.launch(tasks, initial_job_idx=0)
+    except Exception as error:
+        reason = f"its task was lost: {describe_error(error)[:300]}"
+        return {run.key: reason for batch in batches for run in batch.runs}
+    failures: Failures = {}
+    for batch, outcome in zip(batches, outcomes, strict=True):
+        if outcome.status == JobStatus.COMPLETED:
+            failures |= outcome.return_value
+        else:
+            failures |= {run.key: describe_error(outcome._return_value) for run in batch.runs}
+    return failures
+
+
+def run_task(config: DictConfig) -> Failures:
+    path = Path(config.batch)
+    failures = run_batch(pickle.loads(path.read_bytes()), path.parents[1])
+    path.unlink(missing_ok=True)
+    return failures

@@ -1,0 +1,59 @@
+"""The sensitivity experiment: one score against each parameter, as in Sudakov's study."""
+
+import pandas as pd
+
+from gpuants.report.curves import BAND_NOTE, add_legend, draw_curves, score_name, value_label
+from gpuants.report.page import Section
+from gpuants.report.sweep_figures import panel_grid
+from gpuants.study.results import Results
+
+# Sudakov, Kilmishkin and Titov (2024), all judged by silhouette.
+_PUBLISHED = {
+    "method.alpha": "peaks near 1.5",
+    "method.beta": "levels off from about 1.2",
+    "method.n_ants": "levels off at 3",
+    "method.n_elite": "hardly matters",
+    "method.p": "no effect up to 30, harmful beyond",
+}
+
+
+def sections(results: Results) -> list[Section]:
+    keys = [key for key in results.swept if key.startswith("method.")]
+    varied = [
+        (key, runs)
+        for _, runs in results.finished.groupby(results.contender, sort=False)
+        for key in keys
+        if runs[key].nunique() > 1
+    ]
+    if not varied:
+        return []
+    scores = [score for score in ("silhouette", "ari") if results.finished[score].notna().any()]
+    return [_findings(varied), *(_panels(varied, score) for score in scores)]
+
+
+def _findings(varied: list[tuple[str, pd.DataFrame]]) -> Section:
+    rows = {}
+    for key, runs in varied:
+        means = runs.groupby(key)["silhouette"].mean().dropna()
+        if len(means):
+            rows[key.removeprefix("method.")] = {
+                "best at": value_label(means.idxmax()),
+                "best": means.max(),
+                "worst at": value_label(means.idxmin()),
+                "worst": means.min(),
+                "the paper": _PUBLISHED.get(key, "no finding given"),
+            }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
+    text = "One parameter varies at a time. The paper's q, the chance of a random move, is 1 - q0."
+    return Section("Mean silhouette", text, table=table, name="findings", terminal=True)
+
+
+def _panels(varied: list[tuple[str, pd.DataFrame]], score: str) -> Section:
+    figure, panels = panel_grid(len(varied), (2.75, 2.5), most_columns=4)
+    for panel, (key, runs) in zip(panels, varied, strict=True):
+        draw_curves(panel, dict(iter(runs.groupby("method", sort=False))), key, score)
+    low, high = zip(*(panel.get_ylim() for panel in panels), strict=True)
+    for panel in panels:  # One scale, so that a parameter with no effect looks flat.
+        panel.set_ylim(min(low), max(high))
+    add_legend(figure)
+    return Section(f"{score_name(score)} against each parameter", BAND_NOTE, figure, name=score)

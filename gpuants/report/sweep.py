@@ -1,0 +1,80 @@
+"""A sweep's report.html, and the tables that end it in the terminal."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from gpuants.report.comparisons import comparison_sections
+from gpuants.report.curves import score_name
+from gpuants.report.page import Section, table_text, write_page
+from gpuants.report.sweep_figures import convergence_sections, heat_map_sections, parameter_sections
+from gpuants.study.files import write_table
+from gpuants.study.job import locate
+from gpuants.study.plan import StudySettings
+from gpuants.study.ranking import Ranking, rank_settings
+from gpuants.study.results import Results
+
+_MOST_PROBLEMS_SHOWN = 12
+_MOST_ROWS_ON_PAGE = 30
+_MOST_ROWS_IN_TERMINAL = 10
+_SECONDS_NOTE = (
+    "Values are means over the runs. seconds is a run's equal share of its batch's fitting time, "
+    "so it measures throughput, not the wait for one fit alone."
+)
+
+
+def write_report(
+    results: Results, settings: StudySettings, rank_by: str | None, folder: Path, command: str
+) -> str:
+    """Write ranking.csv and report.html, and return the text for the terminal."""
+    rankings = rank_settings(results, rank_by)
+    tables = {(each.problem, each.score): each.table for each in rankings}
+    write_table(
+        folder / "ranking.csv", pd.concat(tables, names=["data", "ranked_by"]).reset_index()
+    )
+
+    shown = rankings[:_MOST_PROBLEMS_SHOWN]
+    own = list(locate(settings.sections)(results)) if settings.sections else []
+    sections = [*own, *(_ranking_section(each, _MOST_ROWS_ON_PAGE) for each in shown)]
+    if settings.standard_sections:
+        sections += parameter_sections(results, shown)
+        for ranking in shown:
+            sections += [*heat_map_sections(ranking), *convergence_sections(results, ranking)]
+        sections += comparison_sections(results, rankings)
+    sections += _closing_sections(results, len(rankings) - len(shown))
+    devices = " and ".join(results.finished["device"].unique()).upper()
+    subtitle = (
+        f"{len(results.finished):,} of {len(results.table):,} runs finished, on the {devices}."
+    )
+    write_page(folder / "report.html", settings.title, sections, f"{subtitle}\n{command}")
+
+    printed = [section for section in own if section.terminal]
+    if rank_by or not printed:
+        printed += [_ranking_section(each, _MOST_ROWS_IN_TERMINAL) for each in shown]
+    return "\n".join(
+        f"\n{section.title}\n{table_text(section.table)}"
+        for section in printed
+        if section.table is not None
+    )
+
+
+def _ranking_section(ranking: Ranking, most_rows: int) -> Section:
+    title = f"{ranking.problem}, ranked by {score_name(ranking.score)}"
+    if len(ranking.table) > most_rows:
+        title += f" (the best {most_rows} of {len(ranking.table):,}; ranking.csv has all)"
+    table = ranking.table.head(most_rows).rename(columns=lambda name: name.removeprefix("method."))
+    return Section(title, _SECONDS_NOTE, table=table)
+
+
+def _closing_sections(results: Results, n_hidden: int) -> Iterator[Section]:
+    if n_hidden:
+        yield Section("Further data sets", f"{n_hidden} more are in ranking.csv and results.csv.")
+    failed = results.table[results.table["error"] != ""]
+    if len(failed):
+        by_reason = failed.groupby("error", sort=False)["overrides"]
+        table = by_reason.agg(runs="size", example="first").head(_MOST_ROWS_ON_PAGE).reset_index()
+        yield Section("Failed runs", "results.csv names each one.", table=table)
+    datasets = (results.dataset(row) for row in results.finished.drop_duplicates("data").index)
+    if credits := [f"{each.name}: {each.credit}." for each in datasets if each.credit]:
+        yield Section("Data", "\n\n".join(credits))

@@ -1,0 +1,163 @@
+"""The figures that any sweep gets: scores against parameters, heat maps and convergence."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpuants.report.curves import (
+    BAND_NOTE,
+    add_legend,
+    colour,
+    draw_curves,
+    ordered_values,
+    score_name,
+    value_label,
+)
+from gpuants.report.page import Section, format_number, new_figure, plain
+from gpuants.study.ranking import Ranking, comparable_costs, describe_setting, lower_is_better
+from gpuants.study.results import REPEAT_KEYS, SCORES, Results
+from gpuants.study.statistics import margin
+
+_MOST_HEAT_MAPS = 12
+_MOST_CELLS_WITH_NUMBERS = 64
+_MOST_TICKS = 10
+_MOST_CURVES = 6
+_MOST_POINTS_A_CURVE = 200
+_MOST_RUNS_A_CURVE = 200
+
+
+def panel_grid(
+    count: int, size: tuple[float, float], most_columns: int
+) -> tuple[Figure, list[Axes]]:
+    """`count` panels of the given size, in rows that are as even as they can be."""
+    rows = math.ceil(count / most_columns)
+    columns = math.ceil(count / rows)
+    figure, axes = new_figure(rows, columns, (size[0] * columns, size[1] * rows + 0.3))
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def parameter_sections(results: Results, rankings: list[Ranking]) -> Iterator[Section]:
+    for ranking in rankings:
+        for key in _parameter_keys(ranking):
+            yield from _against(results, ranking.problem, pd.concat(ranking.runs).sort_index(), key)
+    for key in results.swept:
+        if key.startswith("data.") and key not in (*REPEAT_KEYS, "data.n_clusters"):
+            for name, runs in results.finished.groupby("data", sort=False):
+                yield from _against(results, str(name), runs, key)
+
+
+def heat_map_sections(ranking: Ranking) -> Iterator[Section]:
+    maps = [
+        (name, runs, pair)
+        for name, runs in pd.concat(ranking.runs)
+        .sort_index()
+        .groupby(ranking.setting_keys[0], sort=False)
+        for pair in combinations(_parameter_keys(ranking), 2)
+        if all(runs[key].nunique() > 1 for key in pair) and runs[ranking.score].notna().any()
+    ][:_MOST_HEAT_MAPS]
+    if not maps:
+        return
+    figure, panels = panel_grid(len(maps), (5.3, 3.6), most_columns=2)
+    for panel, (name, runs, pair) in zip(panels, maps, strict=True):
+        _draw_heat_map(panel, runs, pair, ranking.score)
+        panel.set_title(plain(name))
+    title = f"{ranking.problem}: {score_name(ranking.score)} for pairs of parameters"
+    yield Section(title, "Means over all the other swept values. Brighter is better.", figure)
+
+
+def convergence_sections(results: Results, ranking: Ranking) -> Iterator[Section]:
+    by_objective: dict[str, list[pd.DataFrame]] = {}
+    names = {
+        row: name
+        for name, runs in comparable_costs(results, pd.concat(ranking.runs)).items()
+        for row in runs.index
+    }
+    for runs in ranking.runs:
+        name = names.get(runs.index[0])
+        has_room = name and len(by_objective.get(name, ())) < _MOST_CURVES
+        if name and has_room and len(results.history(runs.index[0])) > 1:
+            by_objective.setdefault(name, []).append(runs)
+    shown = list(by_objective.items())[:_MOST_CURVES]
+    if not shown:
+        return
+    figure, panels = panel_grid(len(shown), (7.5 if len(shown) == 1 else 5.3, 3.6), most_columns=2)
+    for panel, (name, settings) in zip(panels, shown, strict=True):
+        for position, runs in enumerate(settings):
+            histories = [results.history(row) for row in runs.index[:_MOST_RUNS_A_CURVE]]
+            label = describe_setting(runs.iloc[0], ranking.setting_keys)
+            _draw_convergence(panel, histories, plain(label), colour(position))
+        panel.set(xlabel="iteration", ylabel=plain(name))
+        panel.ticklabel_format(axis="y", useOffset=False)
+        panel.legend(frameon=False, fontsize="small", loc="upper right")
+    text = f"The best cost so far, for the highest-ranked settings. {BAND_NOTE}"
+    yield Section(f"{ranking.problem}: convergence", text, figure)
+
+
+def _parameter_keys(ranking: Ranking) -> list[str]:
+    return [key for key in ranking.setting_keys if key not in ("arm", "method")]
+
+
+def _against(results: Results, problem: str, runs: pd.DataFrame, key: str) -> Iterator[Section]:
+    def lines_of(part: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        lines = {name: part[part[results.contender] == name] for name in contenders}
+        return {name: own if own[key].nunique() > 1 else own[:0] for name, own in lines.items()}
+
+    def is_drawable(lines: dict[str, pd.DataFrame], score: str) -> bool:
+        return any(own[score].notna().any() for own in lines.values())
+
+    contenders = results.finished[results.contender].unique()
+    lines = lines_of(runs)
+    panels = [(score_name(score), score, lines) for score in (*SCORES, *results.measures)]
+    if key.startswith("method."):
+        costs = comparable_costs(results, runs)
+        panels += [(name, "cost", lines_of(part)) for name, part in costs.items()]
+    panels.append(("seconds", "seconds", lines))
+    panels = [(name, score, lines) for name, score, lines in panels if is_drawable(lines, score)]
+    if not panels:
+        return
+    figure, axes = panel_grid(len(panels), (2.75, 2.3), most_columns=4)
+    for panel, (name, score, drawn) in zip(axes, panels, strict=True):
+        draw_curves(panel, drawn, key, score)
+        panel.set_ylabel(plain(name.replace(" at k", "\nat k")))
+    add_legend(figure)
+    text = f"{BAND_NOTE} Other swept parameters are averaged within each seed."
+    yield Section(f"{problem}: scores against {key}", text, figure)
+
+
+def _draw_heat_map(panel: Axes, runs: pd.DataFrame, pair: tuple[str, str], score: str) -> None:
+    down, across = (ordered_values(runs[key]) for key in pair)
+    means = runs.groupby(list(pair), sort=False)[score].mean().to_dict()
+    cells = np.array([[means.get((y, x), np.nan) for x in across] for y in down], float)
+    palette = "viridis_r" if lower_is_better(score) else "viridis"
+    image = panel.imshow(cells, palette, origin="lower", aspect="auto")
+    for axis, values, key in ((panel.yaxis, down, pair[0]), (panel.xaxis, across, pair[1])):
+        places = range(0, len(values), math.ceil(len(values) / _MOST_TICKS))
+        axis.set_ticks(places, [value_label(values[place]) for place in places])
+        axis.set_label_text(plain(key.removeprefix("method.")))
+    if cells.size > _MOST_CELLS_WITH_NUMBERS:
+        panel.figure.colorbar(image, ax=panel, label=plain(score_name(score)))
+        return
+    for (y, x), value in np.ndenumerate(cells):
+        is_bright = image.to_rgba(np.array([value]))[0, 1] > 0.6
+        ink = "black" if is_bright else "white"
+        panel.text(x, y, format_number(value), ha="center", va="center", color=ink, size="small")
+
+
+def _draw_convergence(panel: Axes, histories: list[np.ndarray], label: str, ink: str) -> None:
+    histories = [each for each in histories if len(each)]
+    longest = max(map(len, histories))
+    evenly = np.linspace(0, longest - 1, _MOST_POINTS_A_CURVE)
+    steps = np.union1d(evenly.astype(int), np.arange(min(20, longest)))
+    # A run that stopped early keeps its last cost.
+    costs = pd.DataFrame([each[np.minimum(steps, len(each) - 1)] for each in histories])
+    costs = costs.replace(np.inf, np.nan)
+    mean, half = costs.mean(skipna=False), margin(costs.std(), len(costs))
+    panel.plot(steps + 1, mean, color=ink, label=label)
+    panel.fill_between(steps + 1, mean - half, mean + half, color=ink, alpha=0.15, lw=0)

@@ -1,0 +1,86 @@
+"""Fitting, scoring and saving one batch. Failures come back as values."""
+
+import contextlib
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuants.methods.batching import Progress
+from gpuants.methods.fit_many import fit_many
+from gpuants.study.job import (
+    build_estimator,
+    describe_error,
+    locate,
+    method_input,
+    objective_name,
+)
+from gpuants.study.plan import PlannedRun, RunBatch
+from gpuants.study.scores import fitted_values, score_fits
+from gpuants.study.store import Record, Store
+
+Failures = dict[str, str]  # The reason for each run's key.
+
+_warmed_up: set[tuple[str, str]] = set()
+
+
+def run_batch(batch: RunBatch, folder: Path, progress: Progress | None = None) -> Failures:
+    """Run and save a batch. If it fails it is halved, until the runs at fault stand alone."""
+    report = progress or (lambda share: None)
+    try:
+        estimators = _fit(batch, report)
+        records = _records(batch, estimators)
+    except Exception as error:
+        if len(batch.runs) == 1:
+            return {batch.runs[0].key: describe_error(error)}
+    else:
+        is_tour = batch.runs[0].job.is_tour
+        labels = [each.tour_ if is_tour else each.labels_ for each in estimators]
+        Store(folder).save(
+            records,
+            labels=[np.asarray(each, np.min_scalar_type(-1 - np.max(each))) for each in labels],
+            history=[np.asarray(getattr(each, "history_", ()), float) for each in estimators],
+        )
+        return {}
+    # Outside the handler, whose traceback would keep the failed batch's memory in use.
+    middle = len(batch.runs) // 2
+    first, second = (
+        replace(batch, runs=runs) for runs in (batch.runs[:middle], batch.runs[middle:])
+    )
+    failures = run_batch(first, folder, lambda share: report(share / 2))
+    return failures | run_batch(second, folder, lambda share: report((1 + share) / 2))
+
+
+def _fit(batch: RunBatch, progress: Progress) -> list[Any]:
+    job = batch.runs[0].job
+    X = method_input(job, batch.dataset)
+    if batch.warm_up and (job.method_name, job.arm) not in _warmed_up:
+        # A first fit loads or compiles code, which must not count as its time.
+        _warmed_up.add((job.method_name, job.arm))
+        trial = build_estimator(job, batch.dataset)
+        with contextlib.suppress(ValueError):
+            trial.set_params(max_iter=1)
+        fit_many([trial], X)
+    estimators = [build_estimator(run.job, batch.dataset) for run in batch.runs]
+    return fit_many(estimators, X, progress=progress)
+
+
+def _records(batch: RunBatch, estimators: list[Any]) -> list[Record]:
+    def record(run: PlannedRun, estimator: Any, scores: dict[str, Any]) -> Record:
+        values = fitted_values(estimator, run.job.is_tour) | scores
+        values["objective"] = objective_name(run.job, estimator) if "cost" in values else ""
+        for measure in batch.measures:
+            found = locate(measure)(estimator, batch.dataset)
+            values |= {name: float(value) for name, value in found.items()}
+        overrides = shlex.join(run.job.overrides)
+        return {
+            "key": run.key,
+            "overrides": overrides,
+            "parameters": run.parameters,
+            "values": values,
+        }
+
+    scores = score_fits([run.job for run in batch.runs], estimators, batch.dataset)
+    return [record(*each) for each in zip(batch.runs, estimators, scores, strict=True)]

@@ -1,0 +1,159 @@
+"""Turning a sweep's jobs into batches: what each run is, which are done, and which can fuse."""
+
+import hashlib
+import json
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gpuants.data.dataset import Dataset
+from gpuants.study.job import Job, build_estimator, defaults_of, describe_error, load_dataset
+from gpuants.study.store import Store
+
+# A batch is saved only when it ends, so it holds enough runs to fill the device and no more.
+_ROWS_A_BATCH = {"cpu": 64_000, "gpu": 2_000_000}
+_MOST_RUNS_A_BATCH = {"cpu": 128, "gpu": 2048}
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    """The `study` part of the config; conf/config.yaml explains each."""
+
+    title: str = "Sweep"
+    measures: Sequence[str] = ()
+    sections: str | None = None
+    standard_sections: bool = True
+    time_by: Sequence[str] = ()
+    batch_size: int | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "workers"):
+            value = getattr(self, name)
+            if value is not None and not (type(value) is int and value >= 1):
+                raise ValueError(f"study.{name} must be a whole number from 1 up, got {value!r}")
+        for name in ("measures", "time_by"):
+            if not isinstance(getattr(self, name), list | tuple):
+                raise ValueError(f"study.{name} must be a list, got {getattr(self, name)!r}")
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    job: Job
+    dataset: Dataset | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """All of the estimator's parameters, defaults included."""
+    key: str = ""
+    """A digest of everything that decides the result. Empty if the job is invalid."""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class RunBatch:
+    """Runs of one method on one data set, which are fitted, scored and saved together."""
+
+    dataset: Dataset
+    runs: list[PlannedRun]
+    measures: Sequence[str] = ()
+    warm_up: bool = False
+
+    def portable(self) -> "RunBatch":
+        """Without the input file's cells, which another process does not need."""
+        runs = [replace(run, dataset=None) for run in self.runs]
+        return replace(self, dataset=replace(self.dataset, source=None), runs=runs)
+
+
+def plan_runs(jobs: Sequence[Job], settings: StudySettings) -> list[PlannedRun]:
+    """Load each data set once, and check each job. An invalid job keeps its reason."""
+    loaded: dict[str, tuple[Dataset, str] | Exception] = {}
+
+    def plan(job: Job) -> PlannedRun:
+        if job.data_key not in loaded:
+            try:
+                dataset = load_dataset(job)
+                loaded[job.data_key] = dataset, _fingerprint(dataset)
+            except (ValueError, OSError) as error:
+                loaded[job.data_key] = error
+        found = loaded[job.data_key]
+        if isinstance(found, Exception):
+            return PlannedRun(job, error=describe_error(found))
+        dataset, fingerprint = found
+        try:
+            estimator = build_estimator(job, dataset)
+        except (ValueError, TypeError) as error:
+            return PlannedRun(job, dataset, error=describe_error(error))
+        defaults = defaults_of(job.method["estimator"])
+        parameters = {name: getattr(estimator, name) for name in defaults}
+        # Defaults stay out of the key, so that a later release can add a parameter.
+        changed = {name: value for name, value in parameters.items() if value != defaults[name]}
+        identity = [fingerprint, job.method["estimator"], changed, job.seed, settings.measures]
+        identity += [bool(job.method.get("categorical"))]
+        key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
+        return PlannedRun(job, dataset, parameters, key)
+
+    return [plan(job) for job in jobs]
+
+
+def missing_runs(runs: Sequence[PlannedRun], store: Store) -> list[PlannedRun]:
+    """The distinct runs still to do. Refuses a folder that holds any other results."""
+    valid = {run.key: run for run in runs if run.key}
+    foreign = [
+        key
+        for key, record in store.records.items()
+        if key not in valid or _disagree(record["parameters"], valid[key].parameters)
+    ]
+    folder = store.folder.parent
+    if foreign or ((folder / "results.csv").exists() and not store.folder.is_dir()):
+        example = f" (such as {store.records[foreign[0]]['overrides']})" if foreign else ""
+        raise ValueError(
+            f"{folder} holds results from other data or settings{example}, which are left as "
+            "they are: choose another hydra.sweep.dir"
+        )
+    return [run for key, run in valid.items() if key not in store.records]
+
+
+def plan_batches(
+    runs: Sequence[PlannedRun], settings: StudySettings, device: str, n_workers: int = 1
+) -> list[RunBatch]:
+    groups: dict[Hashable, dict[str, list[PlannedRun]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        job = run.job
+        timed = repr([job.swept.get(key) for key in settings.time_by])
+        # Under a time limit, the result depends on who shares the clock.
+        alone = run.key if run.parameters.get("time_limit") is not None else ""
+        group = groups[job.data_key, job.method_name, job.device, timed, job.arm, alone]
+        group[repr(job.method)].append(run)
+
+    batches = []
+    for by_setting in groups.values():
+        members = [run for seeds in by_setting.values() for run in seeds]
+        dataset = members[0].dataset
+        assert dataset is not None
+        size = settings.batch_size or min(
+            max(1, _ROWS_A_BATCH[device] // max(1, len(dataset.X))),
+            _MOST_RUNS_A_BATCH[device],
+            math.ceil(len(runs) / n_workers),
+        )
+        for first in range(0, len(members), size):
+            batch = members[first : first + size]
+            batches.append(RunBatch(dataset, batch, settings.measures, bool(settings.time_by)))
+    return batches
+
+
+def _disagree(stored: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    """Whether a default has changed since the run was stored."""
+    wanted = json.loads(json.dumps(wanted))
+    return any(stored[name] != wanted[name] for name in stored.keys() & wanted.keys())
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    digest = hashlib.sha256(repr(dataset.X.shape).encode())
+    digest.update(np.ascontiguousarray(dataset.X).data)
+    for labels in (dataset.truth, dataset.categories):
+        if labels is not None:
+            digest.update(json.dumps(np.asarray(labels).tolist(), default=str).encode())
+    return digest.hexdigest()

@@ -1,0 +1,89 @@
+"""Scoring a batch of fitted estimators against the true labels, and by silhouette."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuants.data.dataset import Dataset
+from gpuants.metrics import agreement, label_codes
+from gpuants.study.job import Job
+
+MOST_SILHOUETTE_ROWS = 10_000
+_NO_SCORES = dict.fromkeys(("ari", "nmi", "fmi", "f_measure", "silhouette", "silhouette_rows"))
+
+
+def fitted_values(estimator: Any, is_tour: bool) -> dict[str, Any]:
+    """What a row of the results says about the fit itself."""
+    values = {"device": estimator.device_, "seconds": float(estimator.seconds_)}
+    if not is_tour:
+        values["n_clusters"] = len(np.unique(estimator.labels_))
+    for name, kind in (("cost", float), ("n_iter", int)):
+        if getattr(estimator, f"{name}_", None) is not None:
+            values[name] = kind(getattr(estimator, f"{name}_"))
+    return values
+
+
+def score_fits(
+    jobs: Sequence[Job], estimators: Sequence[Any], dataset: Dataset
+) -> list[dict[str, Any]]:
+    """Each fit's scores; None where one does not apply. Equal clusterings are scored once."""
+    if jobs[0].is_tour:
+        return [dict(_NO_SCORES) for _ in jobs]
+    places: dict[bytes, int] = {}
+    labelings, positions = [], []
+    for estimator in estimators:
+        codes = label_codes(np.asarray(estimator.labels_))
+        positions.append(places.setdefault(codes.tobytes(), len(labelings)))
+        if positions[-1] == len(labelings):
+            labelings.append(codes)
+
+    precomputed = getattr(estimators[0], "metric", None) == "precomputed"
+    scores = _silhouettes(dataset.X, labelings, estimators[0].device_, precomputed)
+    if dataset.truth is not None:
+        known = ~pd.isna(dataset.truth)
+        classes = pd.factorize(dataset.truth[known])[0]
+        for found, codes in zip(scores, labelings, strict=True) if known.any() else ():
+            found |= agreement(classes, codes if known.all() else label_codes(codes[known]))
+    return [_NO_SCORES | scores[position] for position in positions]
+
+
+def stratified_sample(codes: np.ndarray, size: int) -> np.ndarray:
+    """About `size` rows, always the same ones, with each cluster's share and two of each at least."""
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_cluster = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    sizes = np.bincount(codes)
+    least = 2 if len(sizes) <= size // 2 else 0
+    if not least:
+        return np.sort(shuffled[:size])
+    quotas = np.maximum(least, np.round(sizes * size / len(codes)))
+    place_in_cluster = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.sort(by_cluster[place_in_cluster < np.repeat(quotas, sizes)])
+
+
+def _silhouettes(
+    X: np.ndarray, labelings: list[np.ndarray], device: str, precomputed: bool
+) -> list[dict[str, Any]]:
+    scores: list[dict[str, Any]] = [{} for _ in labelings]
+    defined = [place for place, codes in enumerate(labelings) if 0 < codes.max() < len(X) - 1]
+    if defined and len(X) <= MOST_SILHOUETTE_ROWS:
+        found = _exact(X, np.array([labelings[place] for place in defined]), device, precomputed)
+        for place, value in zip(defined, found, strict=True):
+            scores[place] = {"silhouette": float(value), "silhouette_rows": len(X)}
+        return scores
+    for place in defined:
+        rows = stratified_sample(labelings[place], MOST_SILHOUETTE_ROWS)
+        sample = X[np.ix_(rows, rows)] if precomputed else X[rows]
+        (value,) = _exact(sample, label_codes(labelings[place][rows])[None], device, precomputed)
+        scores[place] = {"silhouette": float(value), "silhouette_rows": len(rows)}
+    return scores
+
+
+def _exact(X: np.ndarray, labelings: np.ndarray, device: str, precomputed: bool) -> Any:
+    from sklearn.metrics import silhouette_score
+
+    return [
+        silhouette_score(X, each, metric="precomputed" if precomputed else "euclidean")
+        for each in labelings
+    ]
