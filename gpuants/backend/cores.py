@@ -15,6 +15,8 @@ import joblib
 
 # Waking a thread costs some tens of microseconds.
 _LEAST_NANOSECONDS_A_THREAD = 150_000
+# Ctrl-C is only noticed between calls.
+_MOST_NANOSECONDS_A_CALL = 50e6
 
 _available_cores = cache(joblib.cpu_count)
 
@@ -39,11 +41,12 @@ def over_cores(
     `nanoseconds` is a rough guess at the whole job on one core. Tasks must not depend on each
     other, so that the result is the same at any thread count.
     """
-    n_threads = min(core_count(), n_tasks, int(nanoseconds / _LEAST_NANOSECONDS_A_THREAD))
-    if n_threads <= 1:
-        return partial(function, 0, n_tasks, *args)
+    n_threads = max(1, min(core_count(), n_tasks, int(nanoseconds / _LEAST_NANOSECONDS_A_THREAD)))
     # Long jobs are cut finer, which evens out unequal tasks and busy cores.
-    n_pieces = min(n_tasks, n_threads * (4 if nanoseconds > 2e6 * n_threads else 1))
+    finer = 4 if n_threads > 1 and nanoseconds > 2e6 * n_threads else 1
+    n_pieces = min(n_tasks, max(n_threads * finer, int(nanoseconds / _MOST_NANOSECONDS_A_CALL)))
+    if n_pieces <= 1:
+        return partial(function, 0, n_tasks, *args)
     pieces = list(pairwise(n_tasks * piece // n_pieces for piece in range(n_pieces + 1)))
 
     def run() -> None:
@@ -54,9 +57,12 @@ def over_cores(
                 function(first, last, *args)
 
         others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
-        work()
-        for other in others:
-            if not other.cancel():
-                other.result()
+        try:
+            work()
+        finally:
+            list(waiting)  # After Ctrl-C, this leaves the other threads nothing to start.
+            for other in others:
+                if not other.cancel():
+                    other.result()
 
     return run

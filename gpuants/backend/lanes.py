@@ -254,6 +254,16 @@ def mask_bits(typing: Any, mask: Any) -> Any:
     return types.uint32(mask), emit
 
 
+@intrinsic
+def first_lane(typing: Any, mask: Any) -> Any:
+    """The lowest lane in which a comparison holds, or 32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(builder.bitcast(args[0], _INT32), cgutils.false_bit)
+
+    return types.int32(mask), emit
+
+
 def _elementwise(name: str) -> Any:
     def apply(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -351,3 +361,10 @@ def _exp2(value: Any) -> Any:
         return _library_exp2(value)
 
     return by_series if value.dtype == numba.float32 else by_library
+
+
+@inline
+def scratch(n_rows: int, dtype: Any) -> Any:
+    """Room for `n_rows` values of lanes, flat, and aligned so that none straddles cache lines."""
+    room = np.empty((n_rows + 1) * LANES, dtype)
+    return room[(-np.int64(room.ctypes.data) & 63) // room.itemsize :][: n_rows * LANES]

@@ -46,6 +46,12 @@ class AntEstimator(BaseEstimator, ABC):
             if name in rules:
                 rules[name].check(name, value)
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, value)
+
     def _settings(self) -> dict[str, Any]:
         """Like get_params, which inspects the signature anew for each of a sweep's colonies."""
         kind = type(self)

@@ -1,0 +1,54 @@
+"""Estimators that look for `n_clusters` centres under a choice of metric."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpuants.backend.device import select_device
+from gpuants.methods.base import AntEstimator
+from gpuants.ops.distances import nearest_centres
+from gpuants.ops.space import Space, make_space
+
+
+class MetricEstimator(ClusterMixin, AntEstimator):
+    """Its prepared data is a Space."""
+
+    _prepared_by: ClassVar[tuple[str, ...]] = ("metric", "p")
+
+    n_clusters: Any
+    metric: str
+    p: float | None
+    cluster_centers_: np.ndarray
+    medoid_indices_: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster whose centre is nearest to each row.
+
+        With `metric="precomputed"`, a row holds distances to the objects that were fitted.
+        """
+        check_is_fitted(self, "labels_")
+        X = self._validated(X, reset=False)
+        if self.metric == "precomputed":
+            return X[:, self.medoid_indices_].argmin(axis=1).astype(np.int32)
+        # Not "gpu", so that a model fitted on a card also works on a machine without one.
+        device = select_device("cpu" if self.device == "cpu" else "auto")
+        return nearest_centres(device, X, self.cluster_centers_, self.metric, self.p)
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.p is not None and self.metric != "minkowski":
+            raise ValueError(f"p={self.p} needs metric='minkowski', but metric is {self.metric!r}")
+
+    def _prepare(self, X: Any) -> Space:
+        return make_space(self._validated(X), self.metric, self.p)
+
+    def _check_data(self, data: Space) -> None:
+        data.check_n_clusters(self.n_clusters)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

@@ -1,0 +1,117 @@
+"""Each ant's cluster sizes and means, from its labels."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuants.backend.cores import over_cores
+from gpuants.backend.device import Array, Device, Step, in_order
+from gpuants.backend.jit import twin
+from gpuants.backend.lanes import LANES, scratch
+from gpuants.ops.cluster_sums import ANTS_A_PASS, SUM_THREADS, clusters_a_pass, sum_by_cluster
+from gpuants.ops.colonies import RUNNING, Ants
+from gpuants.ops.space import DeviceSpace, c_type, padded
+
+
+def slice_length(device: Device, n_objects: int, n_features: int) -> int:
+    """Objects summed before float64 takes over. It ignores the batch, to keep the sums' order."""
+    shortest, most_slices = (64, 256) if device.is_gpu else (4096, 64)
+    return padded(max(shortest, 32 * n_features, n_objects // most_slices))
+
+
+def plan_centroids(device: Device, space: DeviceSpace, colonies: Array, ants: Ants) -> Step:
+    """Set `ants.sizes` and `ants.centres`. An empty cluster keeps its centre."""
+    n_colonies, n_ants, k, n_features = ants.centres.shape
+    length = slice_length(device, space.n_objects, n_features)
+    n_slices = -(-space.n_objects // length)
+    partial = device.xp.empty((n_colonies, n_ants, n_slices, k, n_features + 1), space.rows.dtype)
+    if device.is_gpu:
+        at_once = clusters_a_pass(k, partial.itemsize)
+        sizes = n_colonies, n_ants, n_slices, k, n_features
+        defines: dict[str, Any] = {
+            "REAL": c_type(partial),
+            "LABEL": c_type(ants.labels),
+            "WEIGHTED": space.is_weighted,
+        }
+        slicing = space.n_objects, length, at_once, len(space.weights)
+        return in_order(
+            device.bind(
+                "centroids",
+                "sum_slices",
+                -(-partial.size // k // SUM_THREADS),
+                SUM_THREADS,
+                (colonies, *sizes, *slicing, space.rows, space.weights, ants.labels, partial),
+                at_once * SUM_THREADS * partial.itemsize,
+                **defines,
+            ),
+            device.bind(
+                "centroids",
+                "divide_sums",
+                -(-ants.centres.size // SUM_THREADS),
+                SUM_THREADS,
+                (colonies, *sizes, partial, ants.centres, ants.sizes),
+                **defines,
+            ),
+        )
+    return in_order(
+        over_cores(
+            _sum_slices,
+            n_colonies * n_slices * -(-n_ants // ANTS_A_PASS),
+            ants.labels.size * (1 + n_features // LANES),
+            (space, colonies, length, ants.labels, partial),
+        ),
+        over_cores(
+            _divide_sums,
+            n_colonies * n_ants,
+            partial.size,
+            (colonies, partial, ants.centres, ants.sizes),
+        ),
+    )
+
+
+@twin
+def _sum_slices(
+    first: int, last: int, space: Any, colonies: Any, length: int, labels: Any, partial: Any
+) -> None:
+    _, n_ants, n_slices, most_clusters, n_columns = partial.shape
+    n_passes = -(-n_ants // ANTS_A_PASS)
+    sums = scratch(ANTS_A_PASS * most_clusters, partial.dtype)
+    for task in range(first, last):
+        c, piece = divmod(task // n_passes, n_slices)
+        if colonies[c].status != RUNNING:
+            continue
+        k = colonies[c].n_clusters
+        first_ant = task % n_passes * n_ants // n_passes
+        count = (task % n_passes + 1) * n_ants // n_passes - first_ant
+        start, stop = piece * length, min((piece + 1) * length, space.n_objects)
+        weights = space.weights[c % len(space.weights)]
+        for column in range(0, n_columns, LANES):
+            sum_by_cluster(
+                space.rows, column, start, stop, weights, labels[c], first_ant, count, k, sums
+            )
+            for ant in range(count):
+                for j in range(k):
+                    for f in range(min(LANES, n_columns - column)):
+                        total = sums[(ant * k + j) * LANES + f]
+                        partial[c, first_ant + ant, piece, j, column + f] = total
+
+
+@twin
+def _divide_sums(
+    first: int, last: int, colonies: Any, partial: Any, centres: Any, sizes: Any
+) -> None:
+    _, n_ants, n_slices, _, n_columns = partial.shape
+    totals = np.empty(n_columns)
+    for task in range(first, last):
+        c, ant = divmod(task, n_ants)
+        if colonies[c].status != RUNNING:
+            continue
+        for j in range(colonies[c].n_clusters):
+            totals[:] = 0
+            for piece in range(n_slices):
+                for f in range(n_columns):
+                    totals[f] += partial[c, ant, piece, j, f]
+            sizes[c, ant, j] = size = totals[-1]
+            if size > 0:
+                for f in range(n_columns - 1):
+                    centres[c, ant, j, f] = totals[f] / size

@@ -1,0 +1,71 @@
+"""Distance matrices, between a space's objects and any other points in it."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuants.backend.cores import over_cores
+from gpuants.backend.device import Array, Device, Step
+from gpuants.backend.jit import twin
+from gpuants.backend.lanes import LANES, load, scratch, store
+from gpuants.ops.metric import distance_of, raw_distances
+from gpuants.ops.space import DeviceSpace, padded, unscaled_space
+
+_TILE = 16
+_THREADS = 128
+
+
+def plan_distances(
+    device: Device, space: DeviceSpace, others: Array, distances: Array, first_object: int = 0
+) -> Step:
+    """Set `distances[j, i]` to that between `others[j]` and object `first_object + i`.
+
+    `first_object` and the width of `distances` are multiples of 32; columns past the space's
+    stride are left alone. `others` may have spare columns, as `space.rows` has.
+    """
+    n_others, pitch = others.shape
+    width = min(distances.shape[1], space.stride - first_object)
+    n_tiles = -(-n_others // _TILE)
+    if device.is_gpu:
+        sizes = n_others, pitch, first_object, width, distances.shape[1]
+        return device.bind(
+            "distances",
+            "distances",
+            n_tiles * -(-width // _THREADS),
+            _THREADS,
+            (*space.kernel_arguments, *sizes, others, distances),
+            TILE=_TILE,
+            **space.kernel_defines,
+        )
+    args = space, others, distances, first_object // LANES, width // LANES
+    nanoseconds = n_others * width * (0.3 + 0.02 * space.n_features)
+    return over_cores(_distances, n_tiles * width // LANES, nanoseconds, args)
+
+
+@twin
+def _distances(
+    first: int, last: int, space: Any, others: Any, distances: Any, first_block: int, n_blocks: int
+) -> None:
+    raw = scratch(_TILE, distances.dtype)
+    n_others, pitch = others.shape
+    for task in range(first, last):
+        start, block = task // n_blocks * _TILE, task % n_blocks
+        count = min(_TILE, n_others - start)
+        raw_distances(space, first_block + block, others, start * pitch, pitch, count, raw)
+        for j in range(count):
+            store(distances, (start + j, block * LANES), distance_of(space, load(raw, j * LANES)))
+
+
+def nearest_centres(
+    device: Device, X: np.ndarray, centres: np.ndarray, metric: str, p: float | None
+) -> np.ndarray:
+    """The nearest centre of each row, both in the user's units, computed in float64."""
+    others = device.xp.array(unscaled_space(centres, metric, p).points)
+    chunk = padded(2**22 // max(centres.shape))
+    nearest = np.empty(len(X), np.int32)
+    for start in range(0, len(X), chunk):
+        space = unscaled_space(X[start : start + chunk], metric, p).on(device, np.float64)
+        distances = device.xp.empty((len(centres), space.stride))
+        plan_distances(device, space, others, distances)()
+        nearest[start : start + chunk] = device.to_host(distances.argmin(axis=0))[: space.n_objects]
+    return nearest
