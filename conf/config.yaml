@@ -17,7 +17,8 @@ study: # For sweeps.
   measures: [] # Functions (estimator, dataset) -> dict of further columns.
   sections: null # A function (results) -> list of Section, for the report.
   standard_sections: true # Curves, heat maps, convergence and tests.
-  time_by: [] # Runs that differ in these keys never share a batch.
+  # Runs that differ in these keys never share a batch, so each value gets its own time.
+  time_by: [method.max_iter, method.n_clusters, method.n_ants]
   batch_size: null # Runs that are saved together. null: from the device and the data's size.
   workers: null # Processes. null: one for each GPU, or one that uses every core.
 

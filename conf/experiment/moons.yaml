@@ -17,6 +17,5 @@ study:
     k-means: [method=kmeans]
     k-medoids: [method=kmedoids]
     spectral: [method=spectral]
-  time_by: [method.max_iter]
   sections: gpuants.report.moons.sections
   standard_sections: false

@@ -83,7 +83,9 @@ class Configs:
     def _compose(self, arguments: tuple[str, ...]) -> DictConfig:
         for override in self.parse(arguments):
             group, option = override.key_or_group, override.value()
-            is_choice = self.is_group(group) and isinstance(option, str)
+            is_choice = self.is_group(group) and not (
+                override.is_delete() or isinstance(option, list)
+            )
             if is_choice and str(option).removesuffix(".yaml") not in self.options(group):
                 hint = "; a cluster launcher needs the slurm extra" * (group == "hydra/launcher")
                 options = ", ".join(self.options(group))

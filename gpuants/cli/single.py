@@ -100,7 +100,9 @@ def _write(run: Run, job: Job, folder: Path) -> None:
     if job.is_tour:
         write_page(folder / "report.html", f"A tour of {run.dataset.name}", sections, run.command)
     else:
-        print(locate("gpuants.report.run.write_run")(run, folder, sections))
+        from gpuants.report.run import write_run
+
+        print(write_run(run, folder, sections))
 
 
 def _metrics(run: Run, job: Job) -> dict[str, Any]:

@@ -38,7 +38,6 @@ def _table(finals: dict[str, pd.DataFrame]) -> Section:
         {name: runs[columns].astype(float).mean() for name, runs in finals.items()}
     ).T
     table.insert(1, "±sd", [runs["ari"].std() for runs in finals.values()])
-    table["±sd"] = table["±sd"].round(3)
     table.insert(6, "cost is", [runs["objective"].iloc[0] for runs in finals.values()])
     text = (
         "ARI, NMI and FMI compare the clusters with the true classes: 1 is a perfect match. "

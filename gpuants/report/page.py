@@ -25,7 +25,7 @@ margin:2rem auto;padding:0 1rem;overflow-wrap:anywhere}
 h1{font-size:1.7rem;margin-bottom:.2rem}h2{font-size:1.2rem;margin:2.2rem 0 .4rem}
 .subtitle{color:#596273;margin-top:0;white-space:pre-line}img,svg{max-width:100%;height:auto}
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-size:.88rem;white-space:nowrap;
-font-variant-numeric:tabular-nums}th,td{padding:.25rem .7rem;text-align:right}
+font-variant-numeric:tabular-nums}th,td{padding:.25rem .55rem;text-align:right}
 th:first-child,td:first-child{text-align:left}thead th{border-bottom:2px solid #1c2430}
 tbody tr:nth-child(even){background:#f3f5f8}
 """
@@ -118,9 +118,15 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    def text(cell: object) -> str:
-        if isinstance(cell, float):
-            return format_number(cell)
-        return "" if cell is None or cell is pd.NA else str(cell)
+    def column_text(column: pd.Series) -> pd.Series:
+        is_fractional = column.dtype.kind == "f" and (column.dropna() % 1).any()
 
-    return table.astype(object).map(text)
+        def text(cell: object) -> str:
+            if not isinstance(cell, float):
+                return "" if cell is None or cell is pd.NA else str(cell)
+            # A perfect score lines up with the others in its column.
+            return f"{cell:.3f}" if is_fractional and cell in (0, 1) else format_number(cell)
+
+        return column.astype(object).map(text)
+
+    return table.apply(column_text)

@@ -38,7 +38,7 @@ def write_report(
     own = list(locate(settings.sections)(results)) if settings.sections else []
     sections = [*own, *(_ranking_section(each, _MOST_ROWS_ON_PAGE) for each in shown)]
     if settings.standard_sections:
-        sections += parameter_sections(results, shown)
+        sections += parameter_sections(results, shown, settings.time_by)
         for ranking in shown:
             sections += [*heat_map_sections(ranking), *convergence_sections(results, ranking)]
         sections += comparison_sections(results, rankings)

@@ -1,7 +1,7 @@
 """The figures that any sweep gets: scores against parameters, heat maps and convergence."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -43,14 +43,18 @@ def panel_grid(
     return figure, list(axes.flat[:count])
 
 
-def parameter_sections(results: Results, rankings: list[Ranking]) -> Iterator[Section]:
+def parameter_sections(
+    results: Results, rankings: list[Ranking], timed: Sequence[str]
+) -> Iterator[Section]:
     for ranking in rankings:
         for key in _parameter_keys(ranking):
-            yield from _against(results, ranking.problem, pd.concat(ranking.runs).sort_index(), key)
+            yield from _against(
+                results, ranking.problem, pd.concat(ranking.runs).sort_index(), key, key in timed
+            )
     for key in results.swept:
         if key.startswith("data.") and key not in (*REPEAT_KEYS, "data.n_clusters"):
             for name, runs in results.finished.groupby("data", sort=False):
-                yield from _against(results, str(name), runs, key)
+                yield from _against(results, str(name), runs, key, True)
 
 
 def heat_map_sections(ranking: Ranking) -> Iterator[Section]:
@@ -104,7 +108,9 @@ def _parameter_keys(ranking: Ranking) -> list[str]:
     return [key for key in ranking.setting_keys if key not in ("arm", "method")]
 
 
-def _against(results: Results, problem: str, runs: pd.DataFrame, key: str) -> Iterator[Section]:
+def _against(
+    results: Results, problem: str, runs: pd.DataFrame, key: str, is_timed: bool
+) -> Iterator[Section]:
     def lines_of(part: pd.DataFrame) -> dict[str, pd.DataFrame]:
         lines = {name: part[part[results.contender] == name] for name in contenders}
         return {name: own if own[key].nunique() > 1 else own[:0] for name, own in lines.items()}
@@ -118,7 +124,8 @@ def _against(results: Results, problem: str, runs: pd.DataFrame, key: str) -> It
     if key.startswith("method."):
         costs = comparable_costs(results, runs)
         panels += [(name, "cost", lines_of(part)) for name, part in costs.items()]
-    panels.append(("seconds", "seconds", lines))
+    if is_timed:  # Otherwise the key's values share their batches, and so their time.
+        panels.append(("seconds", "seconds", lines))
     panels = [(name, score, lines) for name, score, lines in panels if is_drawable(lines, score)]
     if not panels:
         return

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuants.data.dataset import Dataset
 from gpuants.methods.batching import Progress
 from gpuants.methods.fit_many import fit_many
 from gpuants.study.job import (
@@ -23,7 +24,8 @@ from gpuants.study.store import Record, Store
 
 Failures = dict[str, str]  # The reason for each run's key.
 
-_warmed_up: set[tuple[str, str]] = set()
+_MOST_ROWS_TO_WARM_UP = 5000  # With more, a trial fit would cost more than it corrects.
+_warmed_up: set[tuple[Any, ...]] = set()
 
 
 def run_batch(batch: RunBatch, folder: Path, progress: Progress | None = None) -> Failures:
@@ -56,15 +58,24 @@ def run_batch(batch: RunBatch, folder: Path, progress: Progress | None = None) -
 def _fit(batch: RunBatch, progress: Progress) -> list[Any]:
     job = batch.runs[0].job
     X = method_input(job, batch.dataset)
-    if batch.warm_up and (job.method_name, job.arm) not in _warmed_up:
-        # A first fit loads or compiles code, which must not count as its time.
-        _warmed_up.add((job.method_name, job.arm))
-        trial = build_estimator(job, batch.dataset)
-        with contextlib.suppress(ValueError):
-            trial.set_params(max_iter=1)
-        fit_many([trial], X)
     estimators = [build_estimator(run.job, batch.dataset) for run in batch.runs]
+    if len(X) <= _MOST_ROWS_TO_WARM_UP:
+        for run in batch.runs:
+            _warm_up(run, batch.dataset, X)
     return fit_many(estimators, X, progress=progress)
+
+
+def _warm_up(run: PlannedRun, dataset: Dataset, X: Any) -> None:
+    """Load or compile the code for this kind of run, which must not count as a fit's time."""
+    choices = [value for value in run.parameters.values() if isinstance(value, str | bool)]
+    kind = run.job.method_name, run.parameters.get("n_clusters"), X.shape[1], *choices
+    if kind not in _warmed_up:
+        trial = build_estimator(run.job, dataset)
+        if "max_iter" in run.parameters:
+            trial.set_params(max_iter=1)
+        with contextlib.suppress(ValueError):  # The real fit will say what is wrong.
+            fit_many([trial], X)
+        _warmed_up.add(kind)
 
 
 def _records(batch: RunBatch, estimators: list[Any]) -> list[Record]:

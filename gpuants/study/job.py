@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -52,8 +51,8 @@ class Job:
     @property
     def data_key(self) -> str:
         """Jobs with equal keys load equal data."""
-        wants_categories = bool(self.method.get("categorical"))
-        return repr((self.data["loader"], self.loader_arguments, self.scale, wants_categories))
+        reading = self.method.get("categorical"), self.method.get("metric") == "precomputed"
+        return repr((self.data["loader"], self.loader_arguments, self.scale, reading))
 
 
 @cache
@@ -91,7 +90,7 @@ def unknown_key(prefix: str, key: str, known: Collection[str], owner: str) -> Va
 
 def load_dataset(job: Job) -> Dataset:
     arguments = job.loader_arguments
-    if Path(str(arguments.get("path", ""))).suffix.lower() == ".tsp":
+    if str(arguments.get("path")).lower().endswith((".tsp", ".tsp.gz", ".atsp")):
         if not job.is_tour:
             raise ValueError(f"{arguments['path']} is a TSPLIB file: add method=tsp")
         return locate("gpuants.data.tsplib.read_tsplib")(arguments["path"])

@@ -59,7 +59,6 @@ class RunBatch:
     dataset: Dataset
     runs: list[PlannedRun]
     measures: Sequence[str] = ()
-    warm_up: bool = False
 
     def portable(self) -> "RunBatch":
         """Without the input file's cells, which another process does not need."""
@@ -140,7 +139,7 @@ def plan_batches(
         )
         for first in range(0, len(members), size):
             batch = members[first : first + size]
-            batches.append(RunBatch(dataset, batch, settings.measures, bool(settings.time_by)))
+            batches.append(RunBatch(dataset, batch, settings.measures))
     return batches
 
 

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuants.backend.device import select_device
 from gpuants.data.dataset import Dataset
 from gpuants.metrics import agreement, label_codes
+from gpuants.ops.scoring import score_labels
+from gpuants.ops.space import make_space
 from gpuants.study.job import Job
 
 MOST_SILHOUETTE_ROWS = 10_000
@@ -50,14 +53,13 @@ def score_fits(
 
 
 def stratified_sample(codes: np.ndarray, size: int) -> np.ndarray:
-    """About `size` rows, always the same ones, with each cluster's share and two of each at least."""
+    """About `size` rows, always the same ones: each cluster's share, and at least two."""
     shuffled = np.random.default_rng(0).permutation(len(codes))
     by_cluster = shuffled[np.argsort(codes[shuffled], kind="stable")]
     sizes = np.bincount(codes)
-    least = 2 if len(sizes) <= size // 2 else 0
-    if not least:
+    if len(sizes) > size // 2:
         return np.sort(shuffled[:size])
-    quotas = np.maximum(least, np.round(sizes * size / len(codes)))
+    quotas = np.maximum(2, np.round(sizes * size / len(codes)))
     place_in_cluster = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return np.sort(by_cluster[place_in_cluster < np.repeat(quotas, sizes)])
 
@@ -80,10 +82,7 @@ def _silhouettes(
     return scores
 
 
-def _exact(X: np.ndarray, labelings: np.ndarray, device: str, precomputed: bool) -> Any:
-    from sklearn.metrics import silhouette_score
-
-    return [
-        silhouette_score(X, each, metric="precomputed" if precomputed else "euclidean")
-        for each in labelings
-    ]
+def _exact(X: np.ndarray, labelings: np.ndarray, device: str, precomputed: bool) -> np.ndarray:
+    space = make_space(X, "precomputed" if precomputed else "euclidean")
+    n_clusters = labelings.max(axis=1) + 1
+    return 1 - score_labels(select_device(device), space, labelings, n_clusters, "silhouette").costs

@@ -50,7 +50,7 @@ def pairwise_tests(samples: Mapping[str, np.ndarray], lower_is_better: bool) -> 
 
 
 def compare_across(ranks: pd.DataFrame) -> tuple[str, float]:
-    """The name and p-value of a test that the columns (methods) differ over the rows (data sets)."""
+    """The name and p-value of a test that methods (columns) differ over data sets (rows)."""
     if ranks.shape[1] == 2:  # Friedman's test needs three, and for two it is the sign test.
         first, second = ranks.to_numpy().T
         wins, decided = int((first < second).sum()), int((first != second).sum())

@@ -1,0 +1,24 @@
+import pytest
+
+from gpuants.resources import resource_folder
+
+EXPERIMENTS = sorted(path.stem for path in resource_folder("conf").glob("experiment/*.yaml"))
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_shipped_experiment_runs_at_toy_size(command, name):
+    outcome = command(f"+experiment={name} seed=0,1 method.max_iter=3")
+    assert outcome.table["error"].isna().all()
+    assert set(outcome.table["seed"]) == {0, 1}
+    assert "<img" in (outcome.folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_moons_times_each_budget_apart_and_naming_methods_picks_arms(command):
+    outcome = command("+experiment=moons method=acoc,kmeans seed=0,1")
+    table = outcome.table
+    assert set(table["arm"]) == {"ACOC", "k-means"}
+    colony = table[table["arm"] == "ACOC"]
+    assert colony["seconds"].nunique() == colony["method.max_iter"].nunique() == 9
+    assert colony.groupby("seed")["cost"].is_monotonic_decreasing.all()
+    assert table.loc[table["arm"] == "k-means", "ari"].mean() == pytest.approx(0.257, abs=0.01)
+    assert {"six_panels.png", "clusters.png"} <= {path.name for path in outcome.folder.iterdir()}

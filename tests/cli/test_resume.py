@@ -1,0 +1,138 @@
+import errno
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from gpuants.study import execute, store, workers
+
+SWEEP = "-m data=iris method=acoc method.max_iter=4 device=cpu study.batch_size=2 seed='range(6)'"
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def results(outcome):
+    return outcome.table.drop(columns="seconds")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "Disk full"), 1)]
+)
+def test_a_broken_sweep_resumes_to_the_unbroken_table(command, monkeypatch, trouble, status):
+    unbroken = results(command(SWEEP))
+
+    def fail_at_second_batch(descriptor):
+        if len(list(Path("out/batches").glob("*.npz"))) == 1:
+            raise trouble
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fail_at_second_batch)
+        assert "To resume" in command(f"{SWEEP} hydra.sweep.dir=out", status).err
+    assert len(contents("out/batches")) == 1
+
+    seeds = []
+    fit = execute._fit
+    monkeypatch.setattr(
+        execute,
+        "_fit",
+        lambda batch, progress: (
+            seeds.extend(run.job.seed for run in batch.runs) or fit(batch, progress)
+        ),
+    )
+    assert results(command(f"{SWEEP} hydra.sweep.dir=out")).equals(unbroken)
+    assert seeds == [2, 3, 4, 5]
+
+
+def test_a_sweep_can_grow_and_a_damaged_batch_is_run_again(command):
+    first = results(command(f"{SWEEP} hydra.sweep.dir=out"))
+    damaged = next(Path("out/batches").iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    grown = command(f"{SWEEP} seed='range(8)' hydra.sweep.dir=out")
+    assert "4 already done, 4 to run" in grown.out
+    assert results(grown).head(6).equals(first)
+
+
+@pytest.mark.parametrize("change", ["method.beta=3", "data=wine", "data.scale=minmax", "seed=0"])
+def test_other_settings_neither_reuse_nor_overwrite_results(command, change):
+    command(f"{SWEEP} hydra.sweep.dir=out")
+    before = contents("out")
+    assert "other data or settings" in command(f"{SWEEP} {change} hydra.sweep.dir=out", 1).err
+    assert contents("out") == before
+
+
+def test_an_edited_file_is_other_data(command):
+    points = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["a", "b"])
+    line = "-m data.path=a.csv method=kmeans method.n_clusters=2 hydra.sweep.dir=out"
+    points.to_csv("a.csv", index=False)
+    command(line)
+    points.iloc[3, 0] += 1
+    points.to_csv("a.csv", index=False)
+    assert "other data or settings" in command(line, 1).err
+
+
+def test_format_1_still_opens_and_a_later_one_is_refused(command, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "sweep_format_1", "out")
+    line = "-m data=three_colour method=kmeans seed=0,1 hydra.sweep.dir=out"
+    outcome = command(line)
+    assert "2 already done, 0 to run" in outcome.out
+    saved = store.Store(Path("out"))
+    saved.refresh()
+    for key in saved.records:
+        assert sorted(np.bincount(saved.array(key, "labels"))) == [10, 13, 16, 20]
+    monkeypatch.setattr(store, "FORMAT_VERSION", 0)
+    assert "upgrade" in command(line, 1).err
+
+
+def test_two_workers_die_with_a_killed_sweep_and_it_resumes(command):
+    line = SWEEP.replace("range(6)", "range(300)")
+    unbroken = results(command(f"{line} study.batch_size=300"))
+    arguments = shlex.split(f"{line} study.workers=2 hydra.sweep.dir=out")
+    with subprocess.Popen([sys.executable, "-m", "gpuants", *arguments]) as sweep:
+        try:
+            while len(list(Path("out/batches").glob("*.npz"))) < 4:
+                assert sweep.poll() is None
+                time.sleep(0.01)
+            children = psutil.Process(sweep.pid).children()
+        finally:
+            sweep.kill()
+    assert len(children) >= 2
+    deadline = time.monotonic() + 30
+    while any(map(is_alive, children)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    resumed = command(f"{line} study.batch_size=100 study.workers=2 hydra.sweep.dir=out")
+    assert "already done" in resumed.out
+    assert results(resumed).equals(unbroken)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_each_visible_card_gets_a_worker(monkeypatch):
+    monkeypatch.setattr(workers, "gpu_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    environments = workers.worker_environments("gpu", None)
+    assert [each["CUDA_VISIBLE_DEVICES"] for each in environments] == ["3", "5"]
+
+
+def test_submitit_runs_a_batch_a_task(command):
+    pytest.importorskip("submitit")
+    line = f"{SWEEP} study.batch_size=3"
+    launched = command(f"{line} hydra/launcher=submitit_local 'hydra.sweep.dir=out 1'")
+    assert "2 submitit_local tasks" in launched.out
+    assert results(launched).equals(results(command(line)))

@@ -1,0 +1,126 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gpuants import ACOC
+from gpuants.study import execute
+
+SMALL = "data=iris method.max_iter=4 device=cpu"
+
+
+def test_jobs_fuse_and_each_row_replays_alone(command, no_figures, monkeypatch):
+    sizes = []
+    fit_batch = ACOC._fit_batch
+    monkeypatch.setattr(
+        ACOC, "_fit_batch", lambda batch: sizes.append(len(batch)) or fit_batch(batch)
+    )
+    table = command(
+        f"-m {SMALL} method=acoc method.alpha=0.5,2 method.beta=1,3 seed='range(3)'"
+    ).table
+    assert sizes[-1] == 12
+    assert table[["method.alpha", "method.beta", "seed"]].to_numpy().tolist() == [
+        [alpha, beta, seed] for alpha in (0.5, 2) for beta in (1, 3) for seed in range(3)
+    ]
+    assert table["cost"].nunique() > 6
+    for row in table.iloc[::5].to_dict("records"):
+        alone = json.loads((command(row["overrides"]).folder / "metrics.json").read_text())
+        for name in ("cost", "ari", "nmi", "fmi", "f_measure", "silhouette", "device"):
+            assert alone[name] == row[name]
+
+
+def test_groups_sweep_and_the_report_compares_them(command):
+    outcome = command(
+        "-m data=iris,three_colour method=acoc,kmeans,kmedoids method.max_iter=4 seed=0,1,2"
+    )
+    assert len(outcome.table) == 18
+    assert outcome.table.groupby("data")["ari"].count().tolist() == [9, 0]
+    assert "iris, ranked by ARI" in outcome.out
+    assert "three_colour, ranked by silhouette" in outcome.out
+    page = (outcome.folder / "report.html").read_text(encoding="utf-8")
+    for part in ("iris: Mann-Whitney", "p (Holm)", "Friedman test gives p =", "iris: convergence"):
+        assert part in page
+
+
+def test_the_report_has_curves_and_a_heat_map_and_ranks_by_the_mean(command):
+    outcome = command(f"-m {SMALL} method=acoc method.alpha=0,2 method.q0=0,0.5 seed=0,1")
+    page = (outcome.folder / "report.html").read_text(encoding="utf-8")
+    for part in ("against method.alpha", "against method.q0", "ARI for pairs of parameters"):
+        assert part in page
+    means = outcome.table.groupby(["method.alpha", "method.q0"])["ari"].mean()
+    ranking = pd.read_csv(outcome.folder / "ranking.csv")
+    assert ranking["ari"].tolist() == pytest.approx(sorted(means, reverse=True))
+
+
+def test_costs_of_different_objectives_or_k_are_ranked_apart(command):
+    outcome = command(
+        f"-m {SMALL} method=acoc method.objective=wcss,total_distance method.n_clusters=2,3 "
+        "method.beta=0,5 rank_by=cost study.standard_sections=false"
+    )
+    rankings = pd.read_csv(outcome.folder / "ranking.csv").groupby("data")
+    assert len(rankings) == 4
+    for _, ranking in rankings:
+        assert ranking["rank"].tolist() == [1, 2]
+        assert ranking["cost"].is_monotonic_increasing
+
+
+def test_a_setting_is_left_out_for_the_methods_that_lack_it(command, no_figures):
+    outcome = command(f"-m {SMALL} method=acoc,kmeans method.alpha=1,2")
+    assert outcome.table["method"].tolist() == ["acoc", "acoc", "kmeans"]
+    assert "method.alpha does not apply to kmeans" in outcome.out
+
+
+def test_invalid_and_failing_jobs_are_named_and_the_others_finish(command):
+    outcome = command(
+        f"-m {SMALL} method=acoc method.evaporation=0.1,7 method.n_clusters=3,200 "
+        "study.time_by=[] study.standard_sections=false",
+        status=1,
+    )
+    errors = outcome.table["error"].fillna("").tolist()
+    assert errors[0] == ""
+    assert "200" in errors[1]
+    assert errors[2] == errors[3] == "evaporation must be a number from 0 to 1, got 7"
+    assert outcome.table["cost"].notna().tolist() == [True, False, False, False]
+    assert "3 of 4 runs failed" in outcome.err
+    assert "method.n_clusters=200" in outcome.err
+
+
+def test_a_batch_is_halved_when_memory_runs_out(command, no_figures, monkeypatch):
+    line = f"-m {SMALL} method=acoc seed='range(7)'"
+    whole = command(line).table
+    score_fits = execute.score_fits
+
+    def cramped(jobs, *arguments):
+        if len(jobs) > 2:
+            raise MemoryError
+        return score_fits(jobs, *arguments)
+
+    monkeypatch.setattr(execute, "score_fits", cramped)
+    assert command(line).table.drop(columns="seconds").equals(whole.drop(columns="seconds"))
+
+
+def test_a_sweep_on_the_gpu_records_it(command, no_figures, gpu):
+    table = command("-m data=three_colour method=acoc,kmeans method.max_iter=2 device=gpu").table
+    assert table["device"].tolist() == ["gpu", "cpu"]
+    assert table["silhouette"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("folder", "flag"), [(".", ""), ("conf", ""), ("mine", "--config-dir mine")]
+)
+def test_a_user_s_experiment_beats_a_shipped_one(command, no_figures, folder, flag):
+    Path(folder, "experiment").mkdir(parents=True)
+    Path(folder, "config.yaml").write_text("another: program")
+    Path(folder, "experiment", "moons.yaml").write_text(
+        "# @package _global_\n"
+        "defaults: [override /data: iris, override /method: acoc]\n"
+        "method: {max_iter: 3, n_elite: '${method.n_ants}', n_ants: 1}\n"
+        "hydra: {mode: MULTIRUN, sweeper: {params: {method.n_ants: '2,3', seed: '5,6'}}}\n"
+    )
+    assert command(f"+experiment=moons seed=7 {flag}").table["overrides"].str.rsplit(n=1).str[
+        0
+    ].tolist() == [
+        f"data=iris method=acoc method.max_iter=3 method.n_elite={n} method.n_ants={n} seed=7"
+        for n in (2, 3)
+    ]
