@@ -9,8 +9,9 @@ import pyarrow as pa
 from gpuants.data.numbers import Numbers
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[\s_.])(id|key|code|zip|zipcode|postcode|phone|код|номер)$|^id[\s_.]|"  # noqa: RUF001
-    r"^(no\.?|nr\.?|#|№.*|index|row|unnamed: \d+|__index_level_\d+__)$|(编号|序号|代码)$)|[a-z](ID|Id)$"
+    r"(?i:(^|[\s_.])(id|key|code|zip|zipcode|postcode|phone|код|номер)$|^id[\s_.]|"
+    r"^(no\.?|nr\.?|#|№.*|index|row|unnamed: \d+|__index_level_\d+__)$|"
+    r"(编号|序号|代码)$)|[a-z](ID|Id)$"
 )
 _CLASS_NAME = re.compile(r"(?i)(cluster(_\d+)?|class|label|target)")
 _DATE = re.compile(
@@ -48,7 +49,7 @@ def reason_to_leave_out(name: str, cells: pa.Array, numbers: Numbers, rows: np.n
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    """1, 2, 3, also with a few gaps or restarts, or after the table was sorted by something else."""
+    """1, 2, 3, also with a few gaps or restarts, or in a table sorted by something else."""
     if len(values) < 5:
         return False
     if np.mean(np.diff(values) == 1) >= 0.8:

@@ -12,7 +12,7 @@ from gpuants.data.numbers import MISSING, Numbers, as_mask, looks_numeric
 
 _SUMMARY_LABEL = (
     r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|suma|razem|"
-    r"average|mean|итого?|всего|среднее|разом|усього|合计|总计|小计|合計|總計|平均|합계)(?:$|[\s:(])"  # noqa: RUF001
+    r"average|mean|итого?|всего|среднее|разом|усього|合计|总计|小计|合計|總計|平均|합계)(?:$|[\s:(])"
 )
 
 
@@ -50,8 +50,8 @@ def find_body(sheet: Sheet, header: int | None) -> Body:
     for column in columns[len(headings) :] if headings else []:
         if len(rows := np.flatnonzero(~is_blank(column))):
             raise ValueError(
-                f"row {row_numbers[rows[0]]} has more fields than the header's {len(headings or [])}"
-                f" (one is {column[rows[0]].as_py()!r}); quote cells that hold the separator, "
+                f"row {row_numbers[rows[0]]} has more fields than the header"
+                f" (an extra one is {column[rows[0]].as_py()!r}); quote cells that hold the separator, "
                 "or set data.separator or data.header"
             )
     kept = [

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 DECIMALS = {"point": ".", "comma": ","}
-_MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "н/д", "缺失")  # noqa: RUF001
+_MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "н/д", "缺失")
 MISSING = frozenset(
     {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "...", "…", "NaN", r"\N"}
     | {form for word in _MISSING_WORDS for form in (word, word.upper(), word.title())}
@@ -31,7 +31,7 @@ _VALID = {
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _PLAIN_FORMS = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
-    | {space: " " for space in "\xa0\u2009\u202f\u3000"}
+    | dict.fromkeys("\xa0\u2009\u202f\u3000", " ")
     | {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFF5F)}
 )
 

@@ -33,6 +33,8 @@ class Source:
     separator: str
     fill_values: np.ndarray | None
     """What stands in for a missing value of each feature, if gaps are filled."""
+    account: Sequence[str] = ()
+    """Which rows and columns were used, and why not the others."""
 
 
 def read_table(
@@ -67,7 +69,14 @@ def read_table(
         raise ValueError(f"{path}: {error}") from error
     features, body = [table.names[index] for index in chosen], table.body
     source = Source(
-        body.headings, body.columns, body.row_numbers, rows, chosen, table.separator, fill_values
+        body.headings,
+        body.columns,
+        body.row_numbers,
+        rows,
+        chosen,
+        table.separator,
+        fill_values,
+        table.notes,
     )
     notes = table.notes + cautions(X, features)
     return Dataset(path.name, X, features, truth, source=source, path=path, notes=notes)
@@ -186,8 +195,9 @@ class _Table:
             )
         if numbers.ambiguous_at is not None:
             raise ValueError(
-                f"{self._cell(index, numbers.ambiguous_at)} is ambiguous: its mark could be decimal "
-                "or thousands. Name the decimal mark with data.decimal=point or data.decimal=comma"
+                f"{self._cell(index, numbers.ambiguous_at)} is ambiguous: its mark could be "
+                "decimal or thousands. "
+                "Name the decimal mark with data.decimal=point or data.decimal=comma"
             )
 
     def _cell(self, index: int, row: int) -> str:

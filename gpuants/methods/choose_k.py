@@ -1,0 +1,242 @@
+"""`n_clusters="auto"`: scan a range of k, judge each partition, and fit at the best."""
+
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import pairwise_distances_argmin
+from tqdm import tqdm
+
+from gpuants.backend.device import on_host, select_device
+from gpuants.methods.batching import Progress, _checked_weights, _root_key, fit_batches
+from gpuants.methods.k_evidence import KChoice, beats_one_cloud, measure, rank, rounding_variances
+from gpuants.methods.k_rows import coordinates, far_groups, sample_keeping_small_groups, take_rows
+from gpuants.metrics import agreement
+from gpuants.ops.objectives import OBJECTIVES
+from gpuants.ops.scoring import score_labels
+from gpuants.ops.space import make_space
+
+SCAN_ROWS = 5000
+RESAMPLES = 4
+_SMALL_GROUP_SHARE = 0.01
+_SCAN_SHARE_OF_WORK = 0.8
+_OF_THE_INPUT = ("n_features_in_", "feature_names_in_")
+
+
+class NoStructureWarning(UserWarning):
+    """The data clusters no better than one uniform or Gaussian cloud."""
+
+
+def fit_choosing_k(estimator: Any, X: Any, sample_weight: Any, progress: Progress | None) -> None:
+    """Fit in place, and add `n_clusters_`, `k_scan_`, `k_choice_` and `outliers_`."""
+    with tqdm(total=100, desc="Choosing k", disable=bool(progress) or not estimator.verbose) as bar:
+        report = progress or (lambda share: bar.update(round(100 * share) - bar.n))
+        _Chooser(estimator, X, sample_weight, report).fit()
+    if estimator.k_choice_.structure == "none":
+        warnings.warn(str(estimator.k_choice_), NoStructureWarning, stacklevel=4)
+
+
+class _Chooser:
+    def __init__(self, estimator: Any, X: Any, sample_weight: Any, progress: Progress) -> None:
+        self.started = time.perf_counter()
+        self.estimator, self.progress = estimator, progress
+        self.metric = getattr(estimator, "metric", "euclidean")
+        for name in [name for name in vars(estimator) if name.endswith("_")]:
+            delattr(estimator, name)
+        if estimator.__sklearn_tags__().input_tags.string:
+            self.X = pd.DataFrame(on_host(X)).infer_objects()
+        else:
+            self.X = estimator._validated(X)
+        weights = _checked_weights(sample_weight, [estimator], self.X)
+        self.weights = None if weights is None else weights[0]
+        self.points = coordinates(self.X, self.metric)
+        self.generator = np.random.default_rng(_root_key(estimator.random_state))
+
+    def fit(self) -> None:
+        estimator, points = self.estimator, self.points
+        rows = np.arange(len(points)) if self.weights is None else np.flatnonzero(self.weights)
+        far = far_groups(points, rows)
+        outliers = np.sort(np.concatenate([rows[:0], *far]))
+        rows = np.delete(rows, np.searchsorted(rows, outliers))
+        highest = estimator.k_range[1]
+        sample = sample_keeping_small_groups(
+            points, rows, max(SCAN_ROWS, 50 * highest), max(32, 2 * highest), self.generator
+        )
+        scan, labelings = self._scan(sample)
+        scan["score"], order = rank(scan)
+        best, *others = scan["k"].to_numpy()[order].tolist()
+
+        small: list[np.ndarray] = []
+        if scan["separated"].iloc[order[0]]:
+            structure = "clear"
+            if len(sample) < len(rows):
+                small = self._small_groups(rows, sample, labelings[order[0]])
+        else:
+            unbiased = self.generator.choice(rows, min(len(rows), SCAN_ROWS), replace=False)
+            beats_chance = beats_one_cloud(points[unbiased], best, self.generator)
+            structure = "overlapping" if beats_chance or scan["separated"].any() else "none"
+        self._fit_without(small + far, best - len(small), sample)
+        estimator.n_clusters_ = len(np.unique(estimator.labels_))
+        estimator.k_scan_, estimator.outliers_ = scan, outliers
+        estimator.k_choice_ = KChoice(
+            best,
+            tuple(others[:3]),
+            structure,
+            (int(scan["k"].min()), int(scan["k"].max())),
+            len(sample) + len(outliers),
+            len(rows) + len(outliers),
+            len(outliers),
+            range_is_too_narrow=best == highest and len(scan) > 1 and structure != "none",
+        )
+        estimator.seconds_ = time.perf_counter() - self.started
+
+    def _at(self, k: int, **changes: Any) -> Any:
+        settings = self.estimator._settings()
+        changes |= {"n_clusters": k, "verbose": False}
+        colony = type(self.estimator)(**{n: changes.get(n, v) for n, v in settings.items()})
+        colony.check_params()
+        return colony
+
+    def _take(self, rows: np.ndarray) -> Any:
+        return take_rows(self.X, rows, self.metric == "precomputed")
+
+    def _scan(self, sample: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+        points = self.points[sample]
+        ks = _feasible(self.estimator.k_range, points)
+        fits, compared = self._fit_resamples(sample, ks)
+        labelings = np.array([pd.factorize(fit.labels_)[0] for fit in fits[0]])
+        stability = [
+            np.mean(
+                [
+                    agreement(labels[rows], pd.factorize(again[place].labels_)[0])["ari"]
+                    for again, rows in zip(fits[1:], compared, strict=True)
+                    if place < len(again)
+                ]
+                or [1.0]
+            )
+            for place, labels in enumerate(labelings)
+        ]
+        device, space = select_device(self.estimator.device), make_space(points)
+        costs = score_labels(
+            device, space, labelings, labelings.max(axis=1) + 1, "silhouette"
+        ).costs
+        blur = rounding_variances(points)
+        scan = pd.DataFrame([measure(points, labels, blur) for labels in labelings])
+        scan.insert(0, "k", ks)
+        scan.insert(1, "cost", [getattr(fit, "cost_", np.nan) for fit in fits[0]])
+        scan.insert(2, "silhouette", 1 - costs)
+        scan.insert(5, "stability", stability)
+        return scan, labelings
+
+    def _fit_resamples(self, sample: np.ndarray, ks: list[int]) -> tuple[list[list], list[Any]]:
+        """Fits at each k to the sample, then to each resample; and the rows of each resample."""
+        seeds = self.generator.integers(2**31, size=1 + RESAMPLES).tolist()
+        plain = {"target_cost": None, "record_every": None}
+        fits = [[self._at(k, random_state=seed, **plain) for k in ks] for seed in seeds]
+
+        def part(done: int, total: int) -> Progress:
+            return lambda share: self.progress(_SCAN_SHARE_OF_WORK * (done + share) / total)
+
+        if self.estimator._takes_weights:
+            # The Bayesian bootstrap: weights keep it one batch, and no small group drops out.
+            weights = self.generator.exponential(size=(len(seeds), len(sample))).clip(0.01)
+            weights[0] = 1
+            weights *= 1 if self.weights is None else self.weights[sample]
+            colonies = [fit for resample in fits for fit in resample]
+            fit_batches(colonies, self._take(sample), weights.repeat(len(ks), axis=0), part(0, 1))
+            return fits, [slice(None)] * RESAMPLES
+        count = len(sample)
+        subsets = [np.arange(count)] + [
+            np.sort(self.generator.permutation(count)[: count - count // 5]) for _ in seeds[1:]
+        ]
+        for done, rows in enumerate(subsets):
+            distinct = _count_distinct(self.points[sample[rows]])
+            fits[done] = [fit for fit in fits[done] if fit.n_clusters <= distinct]
+            fit_batches(fits[done], self._take(sample[rows]), None, part(done, len(subsets)))
+        return fits, subsets[1:]
+
+    def _small_groups(
+        self, rows: np.ndarray, sample: np.ndarray, labels: np.ndarray
+    ) -> list[np.ndarray]:
+        """Groups that the sample shows, but that a fit to all rows would trade for a split."""
+        if self.metric == "path":
+            return []
+        centres = pd.DataFrame(self.points[sample]).groupby(labels).mean().to_numpy()
+        nearest = pairwise_distances_argmin(self.points, centres)[rows]
+        sizes = np.bincount(nearest)
+        small = np.flatnonzero((sizes > 0) & (sizes < _SMALL_GROUP_SHARE * sizes.max()))
+        fewest = 2 if getattr(self.estimator, "_compares_clusters", False) else 1
+        return [rows[nearest == group] for group in small[: len(centres) - fewest]]
+
+    def _fit_without(self, groups: list[np.ndarray], k: int, sample: np.ndarray) -> None:
+        """Fit k clusters to the other rows, and add each group as a cluster of its own."""
+        final, X, weights = self._at(k), self.X, self.weights
+        stand_ins = np.arange(len(self.points))
+        if groups:
+            # Copies of ordinary rows take their places, so that per-row results keep their shape.
+            aside = np.concatenate(groups)
+            stand_ins[aside] = self.generator.choice(np.setdiff1d(sample, aside), len(aside))
+            X = self._take(stand_ins)
+            if final._takes_weights:
+                weights = np.ones(len(stand_ins)) if weights is None else weights.copy()
+                weights[aside] = 0
+
+        def progress(share: float) -> None:
+            self.progress(_SCAN_SHARE_OF_WORK + (1 - _SCAN_SHARE_OF_WORK) * share)
+
+        fit_batches([final], X, weights, progress)
+        if groups:
+            self._add_clusters(final, groups, stand_ins)
+        kept = {name: getattr(self.estimator, name, None) for name in _OF_THE_INPUT}
+        for name, value in (vars(final) | {n: v for n, v in kept.items() if v is not None}).items():
+            if name not in final._settings():
+                setattr(self.estimator, name, value)
+
+    def _add_clusters(self, fit: Any, groups: list[np.ndarray], stand_ins: np.ndarray) -> None:
+        first = fit.labels_.max() + 1
+        for cluster, rows in enumerate(groups, first):
+            fit.labels_[rows] = cluster
+        medoids = getattr(fit, "medoid_indices_", None)
+        if medoids is not None:
+            spreads = [self.points[rows] - self.points[rows].mean(axis=0) for rows in groups]
+            middles = [
+                g[np.square(s).sum(axis=1).argmin()] for g, s in zip(groups, spreads, strict=True)
+            ]
+            fit.medoid_indices_ = medoids = np.append(stand_ins[medoids], middles)
+        if hasattr(fit, "cluster_centers_"):
+            weights = np.ones(len(stand_ins)) if self.weights is None else self.weights
+            means = [np.average(self.X[rows], 0, weights[rows]) for rows in groups]
+            added = means if medoids is None else self.X[medoids[first:]]
+            fit.cluster_centers_ = np.vstack([fit.cluster_centers_, added])
+        objective = getattr(fit, "objective", getattr(fit, "cost_name", None))
+        if objective in OBJECTIVES and self.metric != "path" and hasattr(fit, "cost_"):
+            scores = score_labels(
+                select_device(fit.device),
+                make_space(self.X, self.metric, getattr(fit, "p", None)),
+                fit.labels_[None],
+                np.array([first + len(groups)]),
+                objective,
+                None if self.weights is None else self.weights[None],
+                None if medoids is None else medoids[None],
+            )
+            fit.cost_ = float(scores.costs[0])
+            if hasattr(fit, "inertia_"):
+                fit.inertia_ = fit.cost_
+
+
+def _feasible(k_range: tuple[int, int], points: np.ndarray) -> list[int]:
+    """Past a third of the rows, the indices only reward clusters of one."""
+    lowest, highest = k_range
+    distinct = _count_distinct(points)
+    if lowest > min(distinct, len(points) - 1):
+        raise ValueError(
+            f"k_range starts at {lowest}, too many clusters to judge in {len(points)} rows "
+            f"with {distinct} distinct points; set n_clusters to a number"
+        )
+    return list(range(lowest, min(highest, distinct, max(lowest, len(points) // 3)) + 1))
+
+
+def _count_distinct(points: np.ndarray) -> int:
+    return len(np.unique(points.astype(np.float32), axis=0))

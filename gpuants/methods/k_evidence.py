@@ -1,0 +1,147 @@
+"""Weighing partitions at several k against each other, and against data with no groups at all."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
+
+_STABLE = 0.8
+_WEIGHTS = {"silhouette": 0.3, "calinski_harabasz": 0.3, "davies_bouldin": 0.15, "stability": 0.25}
+# The two halves of a uniform group are sqrt(12) deviations apart, and those of a Gaussian 2.65.
+_HALVES_OF_ONE_GROUP = 3.5
+_REFERENCE_ROWS = 1000
+_REFERENCES = 8
+
+
+@dataclass(frozen=True)
+class KChoice:
+    """Why `n_clusters="auto"` chose as it did; `str()` puts it in words."""
+
+    k: int
+    """The number of groups. Outliers' own clusters come on top."""
+    runners_up: tuple[int, ...]
+    structure: str
+    """ "clear": gaps part all the groups; "overlapping": only better than chance; or "none"."""
+    k_range: tuple[int, int]
+    n_scanned: int
+    n_samples: int
+    n_outliers: int
+    range_is_too_narrow: bool
+
+    def __str__(self) -> str:
+        among = f"k = {self.k}, of {self.k_range[0]} to {self.k_range[1]}"
+        lines = [
+            {
+                "clear": f"Chose {among}: the groups are clearly separated.",
+                "overlapping": f"Chose {among}: the groups overlap, so other cuts can serve too.",
+                "none": "No real structure: these rows cluster no better than one uniform or "
+                f"Gaussian cloud. The best cut is {among}, but its borders are arbitrary.",
+            }[self.structure]
+        ]
+        if self.runners_up:
+            lines.append(f"Runners-up: {', '.join(map(str, self.runners_up))}.")
+        if self.range_is_too_narrow:
+            lines.append("That is the top of the range, so a wider k_range may do better.")
+        if self.n_outliers:
+            rows = "1 far outlier is" if self.n_outliers == 1 else f"{self.n_outliers} outliers are"
+            lines.append(f"{rows} kept apart from those {self.k} groups.")
+        if self.n_scanned < self.n_samples:
+            lines.append(
+                f"The scan used a sample of {self.n_scanned:,} of the {self.n_samples:,} rows, "
+                "drawn to keep small groups; the final fit used all."
+            )
+        return " ".join(lines)
+
+
+def measure(points: np.ndarray, labels: np.ndarray, blur: np.ndarray) -> dict[str, float]:
+    """The indices of one partition that follow from its centres."""
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    k = len(sizes)
+    centres = np.array([points[labels == cluster].mean(axis=0) for cluster in range(k)])
+    offsets = points - centres[labels]
+    squares = np.square(offsets).sum(axis=1)
+    gaps = cdist(centres, centres) + np.diag(np.full(k, np.inf))
+    radii = np.bincount(labels, np.sqrt(squares)) / sizes
+    between = sizes @ np.square(centres - points.mean(axis=0)).sum(axis=1)
+    # spreads[a, b]: the variance of cluster a along the line to the centre of b.
+    spreads = np.empty((k, k))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for cluster in range(k):
+            lines = (centres - centres[cluster]) / gaps[cluster, :, None]
+            along = offsets[labels == cluster] @ lines.T
+            spreads[cluster] = np.square(along).sum(axis=0) + sizes[cluster] * (lines**2 @ blur)
+        # A few rows show too little of their own spread, so each cluster borrows from the other.
+        freedom = (sizes - 1.0)[:, None]
+        pooled = (spreads + spreads.T) / np.maximum(freedom + freedom.T, 1)
+        spreads = (spreads + 3 * pooled) / (freedom + 3)
+        separations = gaps / np.sqrt((spreads + spreads.T) / 2)
+        # Fitting finds gaps by chance: more of them among few rows and in many dimensions.
+        pairs = sizes[:, None] + sizes
+        needed = _HALVES_OF_ONE_GROUP + 7 / np.sqrt(pairs) + 1.5 * _rank(offsets) / pairs
+        return {
+            "calinski_harabasz": between * (len(points) - k) / (squares.sum() * (k - 1)),
+            "davies_bouldin": ((radii[:, None] + radii) / gaps).max(axis=1).mean(),
+            "separation": separations.min(),
+            "separated": bool(k > 1 and (separations > needed).all()),
+        }
+
+
+def _rank(offsets: np.ndarray) -> float:
+    """The effective number of dimensions."""
+    variances = offsets.var(axis=0)
+    return variances.sum() ** 2 / np.square(variances).sum() if variances.any() else 1.0
+
+
+def rounding_variances(points: np.ndarray) -> np.ndarray:
+    """The spread that rounding hides. Without it, the steps of a 1 to 5 scale look like gaps."""
+    steps = np.zeros(points.shape[1])
+    for index, column in enumerate(points.T):
+        if 1 < len(distinct := np.unique(column)) <= len(column) / 2:
+            steps[index] = np.diff(distinct).min()
+    return steps**2 / 12
+
+
+def rank(scan: pd.DataFrame) -> tuple[np.ndarray, list[int]]:
+    """Each row's score, and the rows from best to worst.
+
+    The indices favour few clusters whenever some groups lie much farther apart than others. So
+    the finest stable partition whose groups are all parted by gaps beats any coarser one.
+    """
+    indices = scan[list(_WEIGHTS)].clip(1e-9, 1e12)
+    indices["davies_bouldin"] = 1 / indices["davies_bouldin"]
+    scores = ((indices / indices.max()).fillna(0) @ pd.Series(_WEIGHTS)).to_numpy()
+    order = np.argsort(-scores, kind="stable").tolist()
+    stable = (scan["stability"] >= _STABLE).to_numpy()
+    parted = np.flatnonzero(scan["separated"].to_numpy() & stable)
+    if len(parted) and (parted[-1] > order[0] or not stable[order[0]]):
+        order.remove(parted[-1])
+        order.insert(0, int(parted[-1]))
+    return scores, order
+
+
+def beats_one_cloud(points: np.ndarray, k: int, generator: np.random.Generator) -> bool:
+    """Whether k-means explains more of these rows than of a Gaussian or a box of their shape."""
+    from sklearn.cluster import KMeans
+
+    def unexplained(rows: np.ndarray) -> float:
+        rows = rows - rows.mean(axis=0)
+        return KMeans(k, n_init=2, random_state=0).fit(rows).inertia_ / np.square(rows).sum()
+
+    points = generator.permutation(points)[: max(_REFERENCE_ROWS, 20 * k)]
+    points = points - points.mean(axis=0)
+    if not points.any():
+        return False
+    # On the principal axes, and at most 50 of them, so that wide data stays cheap.
+    left, deviations, _ = np.linalg.svd(points, full_matrices=False)
+    points, deviations = (left * deviations)[:, :50], deviations[:50]
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        observed = unexplained(points)
+        for draw in (generator.random, generator.standard_normal):
+            references = (draw(points.shape) * deviations for _ in range(_REFERENCES))
+            shares = np.log([unexplained(reference) for reference in references])
+            if observed >= np.exp(shares.mean() - max(2.5 * shares.std(ddof=1), 0.03)):
+                return False
+    return True

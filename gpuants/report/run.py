@@ -1,0 +1,197 @@
+"""What a single run leaves behind: labels.csv, model.json, report.html and a few lines of text."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuants.data.dataset import Dataset
+from gpuants.data.features import listing
+from gpuants.data.model import ORDERS, Model, read_model
+from gpuants.data.scaling import DESCRIPTIONS, Scaling
+from gpuants.data.table import read_table
+from gpuants.report.labels import source_of, unused_path, write_labels
+from gpuants.report.page import Section, write_page
+from gpuants.report.profiles import Profiles
+from gpuants.report.run_figures import (
+    convergence_section,
+    rows_of_every_cluster,
+    scan_section,
+    scatter_section,
+)
+from gpuants.study.files import write_atomically
+from gpuants.study.run import Run
+
+_EXAMPLE_ROWS = 2000
+_KMEANS_ROWS = 50_000
+_TERMINAL_CLUSTERS = 12
+
+
+def write_run(run: Run, folder: Path, sections: list[Section]) -> str:
+    """`sections` are the method's own. Returns the short version, for the terminal."""
+    dataset, estimator = run.dataset, run.estimator
+    labels, source = np.asarray(estimator.labels_), source_of(dataset)
+    outliers = getattr(estimator, "outliers_", np.empty(0, int))
+    labels_path = unused_path(folder / "labels.csv", [dataset.path])
+    column = write_labels(labels_path, source, labels, outliers)
+    files = [f"{labels_path.name} has each row's cluster in the column {column}."]
+    profiles = Profiles(dataset, labels)
+    choice = getattr(estimator, "k_choice_", None)
+    findings = [] if choice is None else [str(choice)]
+    if len(outliers):
+        rows = source.row_numbers[source.used_rows[outliers]].astype(str).tolist()
+        clusters = np.unique(labels[outliers]).astype(str).tolist()
+        findings.append(f"Outliers: row {listing(rows)}, in cluster {listing(clusters)}.")
+
+    page = [*profiles.sections(source)]
+    comparison = []
+    if getattr(estimator, "metric", "") != "precomputed":
+        files.append(_write_model(run, folder, profiles, source.fill_values))
+        page.append(scatter_section(profiles, labels, outliers))
+        comparison = [_beside_kmeans(run, profiles)]
+    if choice is not None:
+        page.append(scan_section(estimator.k_scan_, choice))
+    page += sections
+    history = np.asarray(getattr(estimator, "history_", []), float)
+    if np.isfinite(history).any():
+        page.append(convergence_section(history))
+    page = [
+        Section("Summary", "\n\n".join(findings + _scores(run) + files)),
+        *page,
+        *comparison,
+        Section("Data", "\n\n".join([*dataset.notes, dataset.credit]) or dataset.name),
+        _scaling_section(dataset),
+    ]
+    count = len(profiles.clusters)
+    title = f"{dataset.name}: {count} cluster{'s' * (count != 1)} of {len(labels):,} rows"
+    subtitle = f"{type(estimator).__name__}, seed {run.seed}\n{run.command}"
+    write_page(folder / "report.html", title, page, subtitle)
+
+    lines = [*findings, *_cluster_lines(profiles)]
+    lines += [section.text.split("\n\n")[0] for section in comparison]
+    return "\n".join([*lines, files[0], "report.html has the profiles and figures."])
+
+
+def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: Path) -> str:
+    """Assign the rows of a table to the clusters of an earlier run."""
+    model = read_model(Path(model_path).expanduser())
+    if data_settings.get("columns") is not None:
+        raise ValueError(f"data.columns cannot change a model's columns: {listing(model.features)}")
+    settings = data_settings | {"columns": model.features, "fill_values": model.fill_values}
+    if model.fill_values is not None:
+        settings["missing"] = "impute"
+    elif settings.get("missing") == "impute":
+        raise ValueError("the model has no fill values; make it with data.missing=impute")
+    dataset = read_table(**settings)
+    labels = model.assign(dataset.X)
+    path = unused_path(folder / "labels.csv", [dataset.path])
+    column = write_labels(path, dataset.source, labels)
+    sizes = pd.Series(labels).value_counts().reindex(np.unique(model.clusters), fill_value=0)
+    return "\n".join(
+        [
+            *dataset.source.account,
+            f"Assigned {len(labels):,} rows to the clusters of {model_path}.",
+            "Rows in each cluster: " + listing([f"{c}: {n:,}" for c, n in sizes.items()], 30),
+            f"{path.name} has each row's cluster in the column {column}.",
+        ]
+    )
+
+
+def _cluster_lines(profiles: Profiles) -> list[str]:
+    largest = np.sort(np.argsort(-profiles.sizes, kind="stable")[:_TERMINAL_CLUSTERS])
+    lines = ["cluster      rows   share  what sets it apart (mean)"] + [
+        f"{profiles.clusters[c]:>7} {profiles.sizes[c]:>9,} {profiles.share(c):>7}  "
+        + profiles.description(c)
+        for c in largest
+    ]
+    left = len(profiles.clusters) - len(largest)
+    return lines + [f"    and {left:,} smaller clusters"] * (left > 0)
+
+
+def _scores(run: Run) -> list[str]:
+    known = [
+        f"{name} {value:.3f}" for name, value in run.scores.items() if isinstance(value, float)
+    ]
+    return [f"Scores: {', '.join(known)}."] if known else []
+
+
+def _write_model(run: Run, folder: Path, profiles: Profiles, fill_values: np.ndarray | None) -> str:
+    dataset, estimator = run.dataset, run.estimator
+    labels, metric = np.asarray(estimator.labels_), getattr(estimator, "metric", "euclidean")
+    centres = getattr(estimator, "cluster_centers_", None)
+    if centres is None or metric == "path" or dataset.categories is not None:
+        rows = rows_of_every_cluster(profiles.members, _EXAMPLE_ROWS)
+        points, clusters, kind = dataset.X[rows], labels[rows], "example row"
+    else:
+        clusters, kind = profiles.clusters, "centre"
+        points = np.asarray(centres, float)[clusters]
+    model = Model(
+        run.method,
+        dataset.features,
+        dataset.scaling or Scaling.identity(len(dataset.features)),
+        fill_values,
+        ORDERS.get(metric) or float(getattr(estimator, "p", None) or 2),
+        metric == "cosine",
+        points,
+        clusters,
+    )
+    write_atomically(folder / "model.json", model.to_json().encode())
+    checked = slice(None, None, 1 + len(labels) // 20_000)
+    agreement = np.mean(model.assign(dataset.original[checked]) == labels[checked])
+    text = f"model.json assigns a later file to the same clusters, by the nearest {kind}."
+    if agreement < 1:
+        text += f" On this data that rule differs from the fit in {1 - agreement:.2%} of rows."
+    return text
+
+
+def _beside_kmeans(run: Run, profiles: Profiles) -> Section:
+    from sklearn.cluster import KMeans
+
+    X, k = run.dataset.X, len(profiles.clusters)
+    baseline, name = KMeans(k, n_init=10, random_state=0), "k-means, best of 10 starts"
+    with warnings.catch_warnings(action="ignore"):  # about having fewer distinct rows than k
+        if len(X) > _KMEANS_ROWS:
+            start = baseline.fit(X[rows_of_every_cluster(profiles.members, _KMEANS_ROWS)])
+            baseline = KMeans(k, init=start.cluster_centers_, n_init=1)
+            name += f" on {_KMEANS_ROWS:,} rows, finished on all"
+        theirs = Profiles(run.dataset, baseline.fit_predict(X))
+    costs = pd.DataFrame(
+        [_costs(profiles), _costs(theirs)],
+        [type(run.estimator).__name__, name],
+        ["sum of squares", "total distance"],
+    )
+    ours, other = costs["sum of squares"]
+    gap = (ours - other) / other if other else float(ours > 0)
+    if abs(gap) < 5e-5:
+        verdict = "equal to that of k-means, as it often is at small k"
+    else:
+        verdict = f"{abs(gap):.2%} {'above' if gap > 0 else 'below'} that of k-means ({other:.6g})"
+    text = (
+        f"The sum of squares, {ours:.6g}, is {verdict}.\n\nBoth partitions have {k} clusters and "
+        "are measured to their means, on the scaled columns; lower is better. At small k, k-means "
+        "usually finds the best partition too. A method that minimises another cost, or follows "
+        "shapes, can score worse here and still be right."
+    )
+    return Section("Beside k-means", text, table=costs)
+
+
+def _costs(profiles: Profiles) -> tuple[float, float]:
+    squares = np.concatenate(
+        [
+            np.square(profiles.dataset.X[rows] - centre).sum(axis=1)
+            for rows, centre in zip(profiles.members, profiles.centres, strict=True)
+        ]
+    )
+    return squares.sum(), np.sqrt(squares).sum()
+
+
+def _scaling_section(dataset: Dataset) -> Section:
+    scaling = dataset.scaling
+    kind = "none" if scaling is None else scaling.kind
+    text = f"data.scale={kind}: {DESCRIPTIONS[kind]}."
+    if kind == "none":
+        return Section("Scaling", text)
+    table = pd.DataFrame({"minus": scaling.offset, "over": scaling.divisor}, dataset.features)
+    return Section("Scaling", text, table=table.head(100))

@@ -1,0 +1,109 @@
+"""The figures of a single run: the clusters, the scan over k, and the convergence."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from gpuants.report.page import COLOURS, Section, new_figure, plain
+from gpuants.report.profiles import Profiles, colour_of
+
+_MOST_POINTS = 6000
+_SCAN_PANELS = {
+    "silhouette": "silhouette (high is good)",
+    "calinski_harabasz": "Calinski-Harabasz (high)",
+    "davies_bouldin": "Davies-Bouldin (low)",
+    "stability": "stability (high)",
+}
+
+
+def rows_of_every_cluster(members: list[np.ndarray], total: int) -> np.ndarray:
+    """About `total` rows, in proportion to the clusters' sizes but with some of each."""
+    generator = np.random.default_rng(0)
+    share = total / sum(map(len, members))
+    floor = max(1, min(20, total // len(members)))
+    return np.concatenate(
+        [generator.permutation(rows)[: max(floor, round(share * len(rows)))] for rows in members]
+    )
+
+
+def scatter_section(profiles: Profiles, labels: np.ndarray, outliers: np.ndarray) -> Section:
+    dataset = profiles.dataset
+    rows = np.setdiff1d(rows_of_every_cluster(profiles.members, _MOST_POINTS), outliers)
+    rows = np.random.default_rng(0).permutation(rows)
+    names = dataset.features
+    if len(names) <= 2:
+        points = np.column_stack([dataset.original[rows], labels[rows]])[:, :2]
+        across, up = [*names, "cluster"][:2]
+        text = f"Across: {across}. Up: {up}."
+        # The browser has fonts for every script; matplotlib's stop after Cyrillic.
+        titles = [plain(name[:60]) if max(name) < "\u0500" else "" for name in (across, up)]
+    else:
+        points, titles, text = _projection(dataset.X[rows], names)
+    if len(rows) + len(outliers) < len(labels):
+        text += f" A sample of {len(rows):,} rows, with some of every cluster."
+    if len(outliers):
+        text += " Outliers are left out, so that the rest can be seen."
+    figure, ((panel,),) = new_figure(size=(6.6, 4.8))
+    colours = [colour_of(label) for label in labels[rows]]
+    size = np.clip(8000 / len(rows), 5, 36)
+    panel.scatter(*points.T, c=colours, s=size, linewidths=0, alpha=0.8)
+    badge = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "alpha": 0.85}
+    for cluster in np.intersect1d(profiles.clusters[profiles.shown], labels[rows]):
+        middle = np.median(points[labels[rows] == cluster], axis=0)
+        style = badge | {"edgecolor": colour_of(cluster)}
+        panel.text(*middle, str(cluster), ha="center", va="center", bbox=style)
+    panel.set(xlabel=titles[0], ylabel=titles[1])
+    return Section("Map", text, figure, name="clusters")
+
+
+def _projection(X: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str], str]:
+    from sklearn.utils.extmath import randomized_svd
+
+    centred = X - X.mean(axis=0)
+    centred /= np.abs(centred).max() or 1
+    directions = np.resize(randomized_svd(centred, 2, random_state=0)[2], (2, len(names)))
+    points = centred @ directions.T
+    shares = points.var(axis=0) / (centred.var(axis=0).sum() or 1)
+    points /= points[:, 0].std() or 1
+    titles = [f"component {n} ({share:.0%} of the variance)" for n, share in enumerate(shares, 1)]
+    across, up = (
+        ", ".join(
+            f"{'higher' if direction[index] > 0 else 'lower'} {names[index]}"
+            for index in np.argsort(-np.abs(direction))[:3]
+            if abs(direction[index]) >= np.abs(direction).max() / 2
+        )
+        for direction in directions
+    )
+    text = f"The first two principal components. Rightwards: {across}. Upwards: {up}."
+    return points, titles, text
+
+
+def scan_section(scan: pd.DataFrame, choice: Any) -> Section:
+    figure, panels = new_figure(2, 2, size=(6.6, 4.6), sharex=True)
+    for panel, (column, title) in zip(panels.flat, _SCAN_PANELS.items(), strict=True):
+        panel.plot(scan["k"], scan[column], marker="o", markersize=4)
+        panel.axvline(choice.k, color=COLOURS[1], zorder=0)
+        panel.set_title(title, fontsize=11)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for panel in panels[-1]:
+        panel.set_xlabel("k")
+    text = (
+        f"{choice}\n\nStability is the agreement (adjusted Rand index) with fits to resampled "
+        "rows. Separation is the distance between the two closest clusters, in standard "
+        "deviations; cutting one group in two gives about 3. The score weighs the three indices "
+        "and stability."
+    )
+    return Section("Choosing k", text, figure, scan, name="k_scan")
+
+
+def convergence_section(history: np.ndarray) -> Section:
+    figure, ((panel,),) = new_figure(size=(6.6, 2.8))
+    steps = np.arange(1, len(history) + 1)
+    panel.plot(steps, history, drawstyle="steps-post", marker="o" if len(history) < 30 else "")
+    panel.set(xlabel="iteration", ylabel="best cost so far")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    last_gain = int(np.argmax(history <= history[-1])) + 1
+    text = f"The best result came in iteration {last_gain:,} of {len(history):,}."
+    return Section("Convergence", text, figure, name="convergence")
