@@ -83,13 +83,17 @@ class Configs:
     def _compose(self, arguments: tuple[str, ...]) -> DictConfig:
         for override in self.parse(arguments):
             group, option = override.key_or_group, override.value()
+            needs_submitit = group == "hydra/launcher" and str(option).startswith(
+                ("slurm", "submitit")
+            )
+            if needs_submitit and "submitit_slurm" not in self.options(group):
+                raise ValueError(f"{group}={option} needs the slurm extra: install gpuants[slurm]")
             is_choice = self.is_group(group) and not (
                 override.is_delete() or isinstance(option, list)
             )
             if is_choice and str(option).removesuffix(".yaml") not in self.options(group):
-                hint = "; a cluster launcher needs the slurm extra" * (group == "hydra/launcher")
                 options = ", ".join(self.options(group))
-                raise ValueError(f"there is no {group} {option!r}: choose from {options}{hint}")
+                raise ValueError(f"there is no {group} {option!r}: choose from {options}")
         return self.loader.load_configuration(ROOT, list(arguments), RunMode.RUN)
 
 

@@ -1,7 +1,10 @@
 """Handing a sweep's batches to a Hydra launcher, such as submitit's for Slurm, one to a task."""
 
 import pickle
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
@@ -12,12 +15,14 @@ from omegaconf import DictConfig
 
 from gpuants.cli.quoting import literal
 from gpuants.cli.request import Request
+from gpuants.cli.terminal import progress_bar
 from gpuants.study.execute import Failures, run_batch
 from gpuants.study.files import write_atomically
 from gpuants.study.job import describe_error
 from gpuants.study.plan import RunBatch
 
 _BASIC_LAUNCHER = "hydra._internal.core_plugins.basic_launcher.BasicLauncher"
+_SECONDS_BETWEEN_LOOKS = 2
 
 
 def uses_launcher(config: DictConfig) -> bool:
@@ -28,21 +33,23 @@ def launch_batches(request: Request, batches: Sequence[RunBatch], folder: Path) 
     """Wait for all the tasks. Each saves its own batch, so none depends on this process."""
     config = request.config
     config.hydra.sweep.dir = str(folder).replace("${", r"\${")
-    config.hydra.sweep.subdir = "tasks/${hydra.job.num}"
+    config.hydra.overrides.hydra = []  # A task needs none, and they may rest on the experiment.
+    where = [f"hydra.sweep.dir={literal(folder)}", "hydra.sweep.subdir=tasks/${hydra.job.num}"]
     (folder / "tasks").mkdir(exist_ok=True)
-    tasks = []
-    for batch in batches:
-        # Named by content, so that a task still queued from an earlier start reads its own.
-        path = folder / "tasks" / f"{batch.runs[0].key}-{batch.runs[-1].key}.pickle"
+    # Named by content, so that a task still queued from an earlier start reads its own.
+    paths = [
+        folder / "tasks" / f"{each.runs[0].key}-{each.runs[-1].key}.pickle" for each in batches
+    ]
+    for path, batch in zip(paths, batches, strict=True):
         write_atomically(path, pickle.dumps(batch.portable()))
-        where = [f"hydra.sweep.dir={literal(folder)}", "hydra.sweep.subdir=tasks/${hydra.job.num}"]
-        tasks.append([f"+batch={literal(path)}", *where])
+    tasks = [[f"+batch={literal(path)}", *where] for path in paths]
     context = HydraContext(request.configs.loader, Callbacks(config))
     launcher = Plugins.instance().instantiate_launcher(context, run_task, config)
     name = config.hydra.runtime.choices["hydra/launcher"]
     print(f"Waiting for {len(tasks)} {name} tasks; each chooses its own device.", flush=True)
     try:
-        outcomes = launcher.launch(tasks, initial_job_idx=0)
+        with _watching(paths, batches):
+            outcomes = launcher.launch(tasks, initial_job_idx=0)
     except Exception as error:
         reason = f"its task was lost: {describe_error(error)[:300]}"
         return {run.key: reason for batch in batches for run in batch.runs}
@@ -53,6 +60,28 @@ def launch_batches(request: Request, batches: Sequence[RunBatch], folder: Path) 
         else:
             failures |= {run.key: describe_error(outcome._return_value) for run in batch.runs}
     return failures
+
+
+@contextmanager
+def _watching(paths: Sequence[Path], batches: Sequence[RunBatch]) -> Iterator[None]:
+    """Show progress while the launcher waits: a task removes its file when it ends."""
+    sizes = [len(batch.runs) for batch in batches]
+    ended = threading.Event()
+
+    def watch() -> None:
+        with progress_bar(sum(sizes), f"{len(paths)} tasks") as bar:
+            is_last = False
+            while not is_last:
+                is_last = ended.wait(_SECONDS_BETWEEN_LOOKS)
+                bar.update(sum(compress(sizes, (not path.exists() for path in paths))) - bar.n)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
 
 
 def run_task(config: DictConfig) -> Failures:

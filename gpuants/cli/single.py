@@ -2,14 +2,21 @@
 
 import json
 import platform
-from importlib.metadata import version
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
+from gpuants.backend.device import select_device
 from gpuants.cli.help import config_text
 from gpuants.cli.request import Request, expand_jobs
+from gpuants.cli.terminal import device_line, plan_folder, progress_bar
+from gpuants.methods.fit_many import fit_many
+from gpuants.report.page import format_number, write_page
+from gpuants.study.execute import warm_up
+from gpuants.study.files import write_atomically
 from gpuants.study.job import (
     Job,
     build_estimator,
@@ -19,15 +26,22 @@ from gpuants.study.job import (
     method_input,
     objective_name,
 )
+from gpuants.study.results import NUMBER_COLUMNS, SCORES
 from gpuants.study.run import Run
+from gpuants.study.scores import fitted_values, score_fits
 
 _LIBRARIES = ("gpuants", "numpy", "numba", "scikit-learn")
 
 
 def run_single(request: Request, command: str) -> None:
     (job,) = expand_jobs(request)
-    model = request.settings("model")
-    folder = _fit(request, job, command) if model is None else _apply(request, job, str(model))
+    create_folder = plan_folder(request)
+    if (model := request.settings("model")) is None:
+        run = _fit(job, request.settings("report"), command)
+        folder = create_folder()
+        _write(run, job, folder)
+    else:
+        folder = _apply(Path(str(model)).expanduser(), job, create_folder)
     saved = folder / ".hydra"
     saved.mkdir(exist_ok=True)
     (saved / "config.yaml").write_text(config_text(request.config, "job", False), encoding="utf-8")
@@ -35,52 +49,36 @@ def run_single(request: Request, command: str) -> None:
     print(f"\nResults: {folder}")
 
 
-def _apply(request: Request, job: Job, model: str) -> Path:
-    from gpuants.cli.terminal import make_folder
+def _apply(model: Path, job: Job, create_folder: Callable[[], Path]) -> Path:
     from gpuants.report.run import apply_model
 
     if "path" not in job.data:
         raise ValueError("model= assigns the rows of a file: add data.path=FILE")
-    folder = make_folder(request.config.hydra.run)
-    print(apply_model(Path(model).expanduser(), job.loader_arguments, folder))
+    folder = create_folder()
+    print(apply_model(model, job.loader_arguments, folder))
     return folder
 
 
-def _fit(request: Request, job: Job, command: str) -> Path:
-    from gpuants.backend.device import select_device
-    from gpuants.cli.terminal import device_line, make_folder, progress_bar
-    from gpuants.methods.fit_many import fit_many
-    from gpuants.study.scores import score_fits
-
+def _fit(job: Job, options: dict[str, Any], command: str) -> Run:
     device = select_device(job.device)
+    if device.is_gpu and "device" not in defaults_of(job.method["estimator"]):
+        print(f"Device: CPU, because {job.method_name} has no GPU version.", flush=True)
+    else:
+        print(device_line(device), flush=True)
     dataset = load_dataset(job)
     estimator = build_estimator(job, dataset, single_run=True)
-    if device.is_gpu and estimator.device == "cpu":
-        print(f"Device: CPU, because {job.method_name} has no GPU version.")
-    else:
-        print(device_line(device))
-    size = (
-        f"{len(dataset.X):,} {'cities' if job.is_tour else f'rows x {dataset.X.shape[1]} features'}"
-    )
-    print(f"Data: {dataset.name}, {size}, scale={job.scale}.", *dataset.notes, sep="\n", flush=True)
+    things = "cities" if job.is_tour else f"rows x {dataset.X.shape[1]} features"
+    print(f"Data: {dataset.name}, {len(dataset.X):,} {things}, scale={job.scale}.")
+    print(*(f"{note}\n" for note in dataset.notes), sep="", end="", flush=True)
     with progress_bar(1, job.method_name) as bar:
-        bar.leave = False
+        warm_up(job, dataset)
         X = method_input(job, dataset)
         fit_many([estimator], X, progress=lambda share: bar.update(share - bar.n))
     (scores,) = score_fits([job], [estimator], dataset)
-    run = Run(
-        dataset, estimator, job.method_name, job.seed, scores, request.settings("report"), command
-    )
-    folder = make_folder(request.config.hydra.run)
-    _write(run, job, folder)
-    return folder
+    return Run(dataset, estimator, job.method_name, job.seed, scores, options, command)
 
 
 def _write(run: Run, job: Job, folder: Path) -> None:
-    from gpuants.report.page import format_number, write_page
-    from gpuants.study.files import write_atomically
-    from gpuants.study.results import SCORES
-
     metrics = _metrics(run, job)
     text = json.dumps(metrics, indent=2, ensure_ascii=False)
     write_atomically(folder / "metrics.json", f"{text}\n".encode())
@@ -106,9 +104,6 @@ def _write(run: Run, job: Job, folder: Path) -> None:
 
 
 def _metrics(run: Run, job: Job) -> dict[str, Any]:
-    from gpuants.study.results import NUMBER_COLUMNS
-    from gpuants.study.scores import fitted_values
-
     values = fitted_values(run.estimator, job.is_tour) | run.scores
     return {
         "method": job.method_name,
@@ -125,10 +120,17 @@ def _metrics(run: Run, job: Job) -> dict[str, Any]:
             for name in defaults_of(job.method["estimator"])
         },
         "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
+        | {name: _version(name) for name in _LIBRARIES},
     }
 
 
 def _strict(value: Any) -> Any:
     """JSON has no infinity, which a Minkowski order can be."""
     return "inf" if value == float("inf") else value
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # Run from a checkout.
+        return None

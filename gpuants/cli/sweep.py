@@ -8,7 +8,7 @@ from gpuants.backend.device import select_device
 from gpuants.cli.help import config_text
 from gpuants.cli.launcher import launch_batches, uses_launcher
 from gpuants.cli.request import Request, expand_jobs
-from gpuants.cli.terminal import device_line, make_folder, progress_bar
+from gpuants.cli.terminal import device_line, plan_folder, progress_bar
 from gpuants.study.execute import Failures
 from gpuants.study.files import write_atomically, write_table
 from gpuants.study.job import locate
@@ -38,7 +38,7 @@ def run_sweep(request: Request, command: str) -> int:
     if all(run.error for run in runs):
         raise ValueError(runs[0].error)
 
-    folder = make_folder(request.config.hydra.sweep)
+    folder = plan_folder(request)()
     store = Store(folder)
     store.refresh()
     missing = missing_runs(runs, store)

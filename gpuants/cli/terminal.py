@@ -3,22 +3,27 @@
 import itertools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from tqdm import tqdm
 
 from gpuants.backend.device import Device
+from gpuants.cli.request import Request
 
 
-def progress_bar(total: float, label: str, initial: float = 0) -> tqdm:
-    counts = " {n:.0f}/{total} runs" * (total > 1)
+def progress_bar(total: float, label: str) -> tqdm:
+    """A bar for `total` runs. A log gets a few lines of it, and none for one quick run."""
+    is_live, is_sweep = sys.stderr.isatty(), total > 1
+    counts = " {n:.0f}/{total} runs" * is_sweep
     return tqdm(
         total=total,
-        initial=initial,
+        leave=is_sweep,
+        delay=0 if is_live or is_sweep else 1,
         desc=label,
         bar_format="{desc} {percentage:3.0f}%|{bar:30}|" + counts + " {elapsed}<{remaining}",
-        mininterval=0.1 if sys.stderr.isatty() else 5,  # A log gets a few lines, not thousands.
+        mininterval=0.1 if is_live else 5,
         miniters=0,
     )
 
@@ -27,16 +32,26 @@ def device_line(device: Device) -> str:
     return f"Device: {device.description}, because {device.reason}."
 
 
-def make_folder(node: DictConfig) -> Path:
-    """Create `hydra.run.dir` or `hydra.sweep.dir`. Two timestamped commands never share one."""
+def plan_folder(request: Request) -> Callable[[], Path]:
+    """Check the output folder now, and return the function that creates it."""
+    own, other = ("sweep", "run") if request.is_sweep else ("run", "sweep")
+    typed = {each.key_or_group for each in request.configs.parse(request.arguments)}
+    # Nothing in `+experiment=moons` shows that it is a sweep, so either key is honoured.
+    is_other = f"hydra.{other}.dir" in typed and f"hydra.{own}.dir" not in typed
+    node = request.config.hydra[other if is_other else own]
     folder = Path(os.path.abspath(os.path.expanduser(str(node.dir))))
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise ValueError(f"cannot write the results to {folder}: {existing} is no writable folder")
     is_timestamped = "${now:" in str(OmegaConf.to_container(node))
-    for attempt in itertools.count(1):
-        candidate = folder if attempt == 1 else folder.with_name(f"{folder.name}-{attempt}")
-        try:
-            candidate.mkdir(parents=True, exist_ok=not is_timestamped)
-            return candidate
-        except FileExistsError:
-            if not is_timestamped:
-                raise ValueError(f"the output folder {folder} is a file") from None
-    raise AssertionError
+
+    def create() -> Path:
+        candidate, attempts = folder, itertools.count(2)
+        while True:
+            try:
+                candidate.mkdir(parents=True, exist_ok=not is_timestamped)
+                return candidate
+            except FileExistsError:  # Another command started in the same second.
+                candidate = folder.with_name(f"{folder.name}-{next(attempts)}")
+
+    return create

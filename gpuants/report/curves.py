@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from gpuants.report.page import COLOURS, plain
+from gpuants.study.ranking import setting_text
 from gpuants.study.results import REPEAT_KEYS
 from gpuants.study.statistics import mean_curve
 
@@ -32,7 +33,7 @@ def ordered_values(values: pd.Series) -> list:
 
 
 def value_label(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else plain(str(value)[-24:])
+    return plain(setting_text(value)[-24:])
 
 
 def draw_curves(panel: Axes, lines: Mapping[str, pd.DataFrame], key: str, score: str) -> None:

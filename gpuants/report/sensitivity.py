@@ -33,17 +33,22 @@ def sections(results: Results) -> list[Section]:
 
 def _findings(varied: list[tuple[str, pd.DataFrame]]) -> Section:
     rows = {}
-    for key, runs in varied:
+    by_method = [
+        (key, *part) for key, runs in varied for part in runs.groupby("method", sort=False)
+    ]
+    for key, method, runs in by_method:
         means = runs.groupby(key)["silhouette"].mean().dropna()
         if len(means):
-            rows[key.removeprefix("method.")] = {
+            rows[key.removeprefix("method."), method] = {
                 "best at": value_label(means.idxmax()),
                 "best": means.max(),
                 "worst at": value_label(means.idxmin()),
                 "worst": means.min(),
                 "the paper": _PUBLISHED.get(key, "no finding given"),
             }
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
+    table = pd.DataFrame(
+        [{"parameter": key, "method": name} | row for (key, name), row in rows.items()]
+    )
     text = "One parameter varies at a time. The paper's q, the chance of a random move, is 1 - q0."
     return Section("Mean silhouette", text, table=table, name="findings", terminal=True)
 

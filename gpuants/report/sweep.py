@@ -12,7 +12,7 @@ from gpuants.report.sweep_figures import convergence_sections, heat_map_sections
 from gpuants.study.files import write_table
 from gpuants.study.job import locate
 from gpuants.study.plan import StudySettings
-from gpuants.study.ranking import Ranking, rank_settings
+from gpuants.study.ranking import Ranking, rank_settings, setting_text
 from gpuants.study.results import Results
 
 _MOST_PROBLEMS_SHOWN = 12
@@ -63,7 +63,11 @@ def _ranking_section(ranking: Ranking, most_rows: int) -> Section:
     title = f"{ranking.problem}, ranked by {score_name(ranking.score)}"
     if len(ranking.table) > most_rows:
         title += f" (the best {most_rows} of {len(ranking.table):,}; ranking.csv has all)"
-    table = ranking.table.head(most_rows).rename(columns=lambda name: name.removeprefix("method."))
+    table = ranking.table.head(most_rows)
+    table = table.assign(
+        **{key: table[key].astype(object).map(setting_text) for key in ranking.setting_keys}
+    )
+    table = table.rename(columns=lambda name: name.removeprefix("method."))
     return Section(title, _SECONDS_NOTE, table=table)
 
 

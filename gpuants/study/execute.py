@@ -12,6 +12,7 @@ from gpuants.data.dataset import Dataset
 from gpuants.methods.batching import Progress
 from gpuants.methods.fit_many import fit_many
 from gpuants.study.job import (
+    Job,
     build_estimator,
     describe_error,
     locate,
@@ -25,7 +26,7 @@ from gpuants.study.store import Record, Store
 Failures = dict[str, str]  # The reason for each run's key.
 
 _MOST_ROWS_TO_WARM_UP = 5000  # With more, a trial fit would cost more than it corrects.
-_warmed_up: set[tuple[Any, ...]] = set()
+_warmed_up: set[str] = set()
 
 
 def run_batch(batch: RunBatch, folder: Path, progress: Progress | None = None) -> Failures:
@@ -55,27 +56,26 @@ def run_batch(batch: RunBatch, folder: Path, progress: Progress | None = None) -
     return failures | run_batch(second, folder, lambda share: report((1 + share) / 2))
 
 
-def _fit(batch: RunBatch, progress: Progress) -> list[Any]:
-    job = batch.runs[0].job
-    X = method_input(job, batch.dataset)
-    estimators = [build_estimator(run.job, batch.dataset) for run in batch.runs]
-    if len(X) <= _MOST_ROWS_TO_WARM_UP:
-        for run in batch.runs:
-            _warm_up(run, batch.dataset, X)
-    return fit_many(estimators, X, progress=progress)
-
-
-def _warm_up(run: PlannedRun, dataset: Dataset, X: Any) -> None:
+def warm_up(job: Job, dataset: Dataset) -> None:
     """Load or compile the code for this kind of run, which must not count as a fit's time."""
-    choices = [value for value in run.parameters.values() if isinstance(value, str | bool)]
-    kind = run.job.method_name, run.parameters.get("n_clusters"), X.shape[1], *choices
-    if kind not in _warmed_up:
-        trial = build_estimator(run.job, dataset)
-        if "max_iter" in run.parameters:
-            trial.set_params(max_iter=1)
-        with contextlib.suppress(ValueError):  # The real fit will say what is wrong.
-            fit_many([trial], X)
-        _warmed_up.add(kind)
+    k = job.method.get("n_clusters", job.data.get("n_clusters"))
+    choices = [value for value in job.method.values() if isinstance(value, str | bool)]
+    kind = k, job.device, dataset.X.shape[1], *choices
+    if repr(kind) in _warmed_up or k == "auto" or len(dataset.X) > _MOST_ROWS_TO_WARM_UP:
+        return
+    trial = build_estimator(job, dataset)
+    if hasattr(trial, "max_iter"):
+        trial.set_params(max_iter=1)
+    with contextlib.suppress(ValueError):  # The real fit will say what is wrong.
+        fit_many([trial], method_input(job, dataset))
+    _warmed_up.add(repr(kind))
+
+
+def _fit(batch: RunBatch, progress: Progress) -> list[Any]:
+    for run in batch.runs:
+        warm_up(run.job, batch.dataset)
+    estimators = [build_estimator(run.job, batch.dataset) for run in batch.runs]
+    return fit_many(estimators, method_input(batch.runs[0].job, batch.dataset), progress=progress)
 
 
 def _records(batch: RunBatch, estimators: list[Any]) -> list[Record]:

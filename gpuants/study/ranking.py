@@ -1,6 +1,7 @@
 """Ranking a sweep's settings by their mean score, separately for each data set."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -70,9 +71,17 @@ def split_by(runs: pd.DataFrame, keys: list[str]) -> list[pd.DataFrame]:
     return [part for _, part in runs.groupby(keys, sort=False, dropna=False)]
 
 
+def setting_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
 def describe_setting(row: pd.Series, keys: list[str]) -> str:
     return ", ".join(
-        str(row[key]) if key in ("arm", "method") else f"{key.split('.')[-1]}={row[key]}"
+        str(row[key])
+        if key in ("arm", "method")
+        else f"{key.split('.')[-1]}={setting_text(row[key])}"
         for key in keys
         if pd.notna(row[key])
     )

@@ -14,8 +14,10 @@ def test_every_shipped_experiment_runs_at_toy_size(command, name):
 
 
 def test_moons_times_each_budget_apart_and_naming_methods_picks_arms(command):
-    outcome = command("+experiment=moons method=acoc,kmeans seed=0,1")
+    outcome = command("+experiment=moons method=acoc,kmeans seed=0,1 hydra.run.dir=here")
     table = outcome.table
+    assert outcome.folder.name == "here"
+    assert "20/20 runs" in outcome.err
     assert set(table["arm"]) == {"ACOC", "k-means"}
     colony = table[table["arm"] == "ACOC"]
     assert colony["seconds"].nunique() == colony["method.max_iter"].nunique() == 9

@@ -136,3 +136,10 @@ def test_submitit_runs_a_batch_a_task(command):
     launched = command(f"{line} hydra/launcher=submitit_local 'hydra.sweep.dir=out 1'")
     assert "2 submitit_local tasks" in launched.out
     assert results(launched).equals(results(command(line)))
+
+
+def test_the_slurm_config_asks_for_a_gpu_a_task(command):
+    pytest.importorskip("submitit")
+    config = command("-m hydra/launcher=slurm hydra.launcher.partition=big --cfg hydra").out
+    for line in ("SlurmLauncher", "gpus_per_node: 1", "partition: big"):
+        assert line in config

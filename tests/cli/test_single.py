@@ -31,7 +31,6 @@ def test_a_run_gives_the_library_s_result_and_says_where_it_ran(command):
     assert (found["n_clusters"], found["n_samples"], found["seed"]) == (3, 150, 3)
     assert pd.read_csv(outcome.folder / "labels.csv")["cluster"].tolist() == list(expected.labels_)
     assert "because device=cpu was asked for" in outcome.out
-    assert "%|" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -72,6 +71,7 @@ def test_each_data_set_brings_its_own_k(command, no_figures, data, k):
         ("-m method=acoc method.alpha='interval(0,1)'", "not a list or range"),
         ("-m rank_by=best", "rank_by must be one of"),
         ("-m study.workers=0", "study.workers must be"),
+        (f"hydra.run.dir={shlex.quote(__file__)}/out", "no writable folder"),
         ("iris", "write key=value"),
         ("--nonsense", "unrecognized arguments"),
         ("data.path=absent.csv", "absent.csv"),
@@ -81,7 +81,7 @@ def test_each_data_set_brings_its_own_k(command, no_figures, data, k):
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing_behind(command, tmp_path, line, message):
-    error = command(line, status=1).err.split("\r")[-1]
+    error = command(line, status=1).err
     assert error.startswith("Error: ")
     assert message in error
     assert error.count("\n") == 1
