@@ -1,0 +1,5 @@
+# Random cities in a square, for method=tsp.
+loader: gpuants.data.cities.cities
+n_samples: 100
+seed: 0
+scale: none

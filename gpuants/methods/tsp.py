@@ -1,0 +1,211 @@
+"""Ant System, MAX-MIN Ant System and Ant Colony System for the travelling salesman."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.utils.validation import validate_data
+
+from gpuants.backend.device import Device, on_host
+from gpuants.backend.lanes import LANES
+from gpuants.methods.base import AntEstimator
+from gpuants.methods.batching import Batch
+from gpuants.methods.colony import Snapshot, run_colonies
+from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, between, one_of, whole
+from gpuants.methods.tsp_colonies import VARIANTS, Colonies, recipe
+from gpuants.methods.tsp_problem import METRICS, Problem, make_problem
+from gpuants.ops.colonies import RUNNING, read_colonies
+from gpuants.ops.tour_lengths import follow_links
+from gpuants.ops.tour_trails import row_size
+
+MOST_CITIES_FOR_ANT_SYSTEM = 5_000
+_MOST_TIMED_ITERATIONS = 10**7
+
+
+class AntTSP(AntEstimator):
+    """A short round trip through the rows of X, found by an ant colony.
+
+    Parameters left at None take the variant's published value.
+
+    Parameters
+    ----------
+    variant : {"max_min", "acs", "ant_system"}
+    metric : str
+        "euclidean", "manhattan" or "chebyshev" for coordinates; "precomputed" for a symmetric
+        matrix; or a TSPLIB rule: "euc_2d", "ceil_2d", "att" or "geo".
+    local_search : bool, optional
+        2-opt and Or-opt on every tour. On, except for Ant System.
+    n_ants : int, optional
+        10 for ACS; otherwise 25 with local search, and one for each city without.
+    n_candidates : int
+        How many cities MAX-MIN, ACS and the local search consider from each; at most 32.
+    max_iter : int, optional
+        1,000, or as many as `time_limit` allows if that is given.
+    time_limit : float, optional
+        Seconds, counted from the end of the first iteration, which compiles.
+    target_cost : float, optional
+        Stop at a tour this short.
+    alpha, beta : float
+        An edge is chosen in proportion to pheromone ** alpha / distance ** beta.
+    q0 : float, optional
+        The chance of taking the best edge outright: 0.9 for ACS, otherwise 0.
+    evaporation : float, optional
+        0.5 for Ant System, 0.1 for ACS, and for MAX-MIN 0.2 with local search and 0.02 without.
+    local_evaporation : float
+        ACS: the share of its extra pheromone that an edge loses when it is used.
+    record_every : int, optional
+        Keep the best tour in `snapshots_` every so many iterations.
+
+    Attributes
+    ----------
+    tour_ : ndarray of shape (n_cities,)
+        The rows of X in the order of the visit, from row 0.
+    length_, cost_ : float
+        The closed tour's length.
+    edge_lengths_ : ndarray of shape (n_cities,)
+        The distance from each city of `tour_` to the next.
+    history_ : ndarray of shape (n_iter_,)
+        The shortest length after each iteration.
+    pheromone_ : scipy.sparse.csr_array of shape (n_cities, n_cities)
+        The trails at the end, on the edges that the variant considers.
+
+    Examples
+    --------
+    >>> AntTSP(random_state=0).fit([[0, 0], [1, 1], [0, 1], [1, 0]]).length_
+    4.0
+    """
+
+    cost_name = "tour_length"
+    _per_colony = frozenset(
+        {"max_iter", "target_cost", "alpha", "beta", "q0", "evaporation", "local_evaporation"}
+    )
+    _prepared_by = ("metric",)
+    _rules: ClassVar[dict[str, Rule]] = {
+        "variant": one_of(*VARIANTS),
+        "metric": one_of(*METRICS),
+        "local_search": FLAG | NONE,
+        "n_ants": whole(1, 100_000) | NONE,
+        "n_candidates": whole(2, LANES),
+        "max_iter": whole(1) | NONE,
+        "q0": FRACTION | NONE,
+        "evaporation": between(1e-6, 1) | NONE,  # The first trails are 1 / evaporation.
+        "local_evaporation": FRACTION,
+    }
+
+    def __init__(
+        self,
+        variant: str = "max_min",
+        *,
+        metric: str = "euclidean",
+        local_search: bool | None = None,
+        n_ants: int | None = None,
+        n_candidates: int = 20,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        target_cost: float | None = None,
+        alpha: float = 1.0,
+        beta: float = 2.0,
+        q0: float | None = None,
+        evaporation: float | None = None,
+        local_evaporation: float = 0.1,
+        record_every: int | None = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.variant = variant
+        self.metric = metric
+        self.local_search = local_search
+        self.n_ants = n_ants
+        self.n_candidates = n_candidates
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.target_cost = target_cost
+        self.alpha = alpha
+        self.beta = beta
+        self.q0 = q0
+        self.evaporation = evaporation
+        self.local_evaporation = local_evaporation
+        self.record_every = record_every
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.variant == "ant_system" and self.q0:
+            raise ValueError(f"variant='ant_system' has no greedy choice, but q0 is {self.q0}")
+
+    def _prepare(self, X: Any) -> Problem:
+        X = validate_data(self, on_host(X), dtype=np.float64, ensure_all_finite=False)
+        return make_problem(X, self.metric)
+
+    def _check_data(self, data: Problem) -> None:
+        if self.variant == "ant_system" and data.n_spots > MOST_CITIES_FOR_ANT_SYSTEM:
+            raise ValueError(
+                f"variant='ant_system' takes at most {MOST_CITIES_FOR_ANT_SYSTEM:,} cities, "
+                f"got {data.n_spots:,}; use 'max_min' or 'acs'"
+            )
+
+    def _iterations(self, problem: Problem) -> int:
+        if self.max_iter is not None or self.time_limit is None:
+            return self.max_iter or 1000
+        quickest_iteration = 2e-6 + 1e-8 * problem.n_spots  # Only to size the history.
+        return math.ceil(min(self.time_limit / quickest_iteration, _MOST_TIMED_ITERATIONS))
+
+    def _colony_bytes(self, data: Problem, device: Device) -> int:
+        plan = recipe(self, data.n_spots)
+        a_city = 12 * plan.n_ants + 12 * row_size(plan.variant, data.n_spots) + 8
+        return data.n_spots * a_city + 8 * self._iterations(data)
+
+    @classmethod
+    def _fit_batch(cls, batch: Batch) -> None:
+        problem, device = batch.data, batch.device
+        for estimator in batch.estimators:
+            estimator.snapshots_ = []
+        if problem.n_spots <= 3:  # There is only one tour.
+            for estimator in batch.estimators:
+                estimator._keep(problem, np.arange(problem.n_spots), np.zeros(1))
+                estimator.pheromone_ = csr_array((problem.n_cities, problem.n_cities))
+            return
+
+        max_iter = np.array([estimator._iterations(problem) for estimator in batch.estimators])
+        colonies = Colonies(batch, max_iter)
+
+        def record(iteration: int, seconds: float) -> None:
+            n_iter = read_colonies(device, colonies.states)["n_iter"]
+            best_links = device.to_host(colonies.best_links)
+            for colony in np.flatnonzero(n_iter == iteration):
+                tour = problem.tour(follow_links(best_links[colony]))
+                batch.estimators[colony].snapshots_.append(Snapshot(iteration, seconds, tour))
+
+        run_colonies(
+            batch,
+            device.repeat(colonies.plan()),
+            lambda: bool((read_colonies(device, colonies.states)["status"] == RUNNING).any()),
+            int(max_iter.max()),
+            record,
+        )
+        n_iter = read_colonies(device, colonies.states)["n_iter"]
+        best_links = device.to_host(colonies.best_links)
+        history = device.to_host(colonies.ranking.history[:, : n_iter.max()])
+        for colony, (estimator, trails) in enumerate(
+            zip(batch.estimators, colonies.pheromone(), strict=True)
+        ):
+            spots = follow_links(best_links[colony])
+            estimator._keep(problem, spots, history[colony, : n_iter[colony]])
+            estimator.pheromone_ = trails
+
+    def _keep(self, problem: Problem, spots: np.ndarray, history: np.ndarray) -> None:
+        self.tour_ = problem.tour(spots)
+        self.edge_lengths_ = problem.edge_lengths(self.tour_)
+        self.length_ = self.cost_ = math.fsum(self.edge_lengths_.tolist())
+        # The device's sums may differ from the exact one in the last digit.
+        self.history_ = np.where(history > history[-1], history.clip(self.length_), self.length_)
+        self.n_iter_ = len(history)

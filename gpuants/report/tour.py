@@ -1,0 +1,126 @@
+"""A tour as a table and a picture, for one run and for a comparison of colonies."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.spatial.distance import cdist
+
+from gpuants.data.dataset import Dataset
+from gpuants.data.table import Source
+from gpuants.data.tsplib import TsplibSource
+from gpuants.report.page import COLOURS, Section, new_figure, plain
+from gpuants.study.files import write_table
+from gpuants.study.run import Run
+
+if TYPE_CHECKING:
+    from gpuants.study.results import Results
+
+_LANDMARKS = 200
+
+
+def write_outputs(run: Run, folder: Path) -> list[Section]:
+    model = run.estimator
+    write_table(folder / "tour.csv", _tour_table(run))
+    figure, [[map_axes, history_axes]] = new_figure(1, 2, (11, 5.5), width_ratios=(3, 2))
+    _draw_tour(map_axes, run.dataset, model.metric, model.tour_)
+    map_axes.set_title(plain(f"{run.dataset.name}: length {model.length_:,.10g}"))
+    iterations = np.arange(1, len(model.history_) + 1)
+    history_axes.plot(
+        iterations, model.history_, drawstyle="steps-post", marker="o", markevery=[-1]
+    )
+    history_axes.set(xscale="log", xlabel="iteration", ylabel="shortest tour so far")
+    text = f"{len(model.tour_):,} cities, listed in the order of the tour in tour.csv."
+    return [Section("The tour", text, figure, name="tour")]
+
+
+def sections(results: "Results") -> list[Section]:
+    """Each arm's lengths, and its best tour, on the cities of the best run."""
+    runs = results.finished
+    if runs.empty:
+        return []
+    first = runs["cost"].idxmin()
+    dataset, metric = results.dataset(first), results.parameters(first).get("metric", "euclidean")
+    for key in [name for name in runs if name.startswith("data") or name == "method.metric"]:
+        runs = runs[runs[key].astype(str) == str(runs.at[first, key])]
+    arms = runs.groupby("arm", sort=False)
+    table = arms.agg(
+        runs=("cost", "size"),
+        shortest=("cost", "min"),
+        mean=("cost", "mean"),
+        seconds=("seconds", "mean"),
+    )
+    table.insert(3, "% above the best", 100 * (table["mean"] / runs["cost"].min() - 1))
+    figure, axes = new_figure(1, arms.ngroups, (3 * arms.ngroups, 3.4))
+    for panel, (arm, row) in zip(axes.flat, arms["cost"].idxmin().items(), strict=True):
+        _draw_tour(panel, dataset, metric, results.labels(row))
+        panel.set_title(plain(f"{arm}\n{runs.at[row, 'cost']:,.6g}"))
+        panel.set_axis_off()
+    return [Section("The shortest tours", figure=figure, table=table, name="tours", terminal=True)]
+
+
+def _tour_table(run: Run) -> pd.DataFrame:
+    """A row for each city, in the tour's order, with whatever the input says about it."""
+    dataset, tour = run.dataset, run.estimator.tour_
+    source, numbers = dataset.source, tour
+    columns: list[tuple[str, object]] = []
+    if isinstance(source, TsplibSource):
+        numbers = source.city_numbers[tour]
+    is_matrix = run.estimator.metric == "precomputed"
+    if isinstance(source, Source):
+        numbers = source.used_rows[tour]
+        columns = [
+            (heading, cells.take(numbers).to_pylist())
+            for index, (heading, cells) in enumerate(
+                zip(source.headings, source.columns, strict=True)
+            )
+            if not (is_matrix and index in source.feature_columns)
+        ]
+    elif not is_matrix:
+        columns = list(zip(dataset.features, dataset.original[tour].T, strict=True))
+    headings = [heading for heading, _ in columns]
+    number_heading = "city_number" if "city" in map(str.lower, headings) else "city"
+    values = [numbers, *(cells for _, cells in columns), run.estimator.edge_lengths_]
+    table = pd.DataFrame(dict(enumerate(values)))
+    return table.set_axis([number_heading, *headings, "distance_to_next"], axis=1)
+
+
+def _draw_tour(axes: Axes, dataset: Dataset, metric: str, tour: np.ndarray) -> None:
+    places, names = _places(dataset, metric)
+    x, y = places[np.append(tour, tour[0])].T
+    crowding = max(1.0, (len(tour) / 100) ** 0.35)
+    axes.plot(x, y, "o-", linewidth=1.3 / crowding, markersize=3.5 / crowding, color=COLOURS[0])
+    axes.plot(x[0], y[0], "s", color=COLOURS[5])
+    axes.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def _places(dataset: Dataset, metric: str) -> tuple[np.ndarray, list[str]]:
+    """Where to draw the cities, and what the two axes are."""
+    X, source = dataset.original, dataset.source
+    if metric == "geo":
+        return X[:, ::-1], ["longitude", "latitude"]
+    if isinstance(source, TsplibSource) and source.coordinates is not None:
+        return source.coordinates, ["x", "y"]
+    if metric != "precomputed" and X.shape[1] == 2:
+        return X, dataset.features
+    landmarks = np.linspace(0, len(X) - 1, min(len(X), _LANDMARKS)).astype(int)
+    apart = X[:, landmarks] if metric == "precomputed" else cdist(X, X[landmarks])
+    apart[landmarks, np.arange(len(landmarks))] = 0
+    return _laid_out(apart, landmarks), ["laid out from the distances", ""]
+
+
+def _laid_out(apart: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Classical scaling from each city's distances to a few, so that time grows only linearly."""
+    unit = apart.max() or 1.0
+    squares = (apart / unit) ** 2
+    squares -= squares[landmarks].mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(-squares[landmarks] / 2)
+    places = np.zeros((len(apart), 2))
+    for axis, (value, vector) in enumerate(zip(values[:-3:-1], vectors.T[:-3:-1], strict=True)):
+        if value > 1e-12:
+            places[:, axis] = -squares @ vector / (2 * np.sqrt(value))
+    return places * unit
