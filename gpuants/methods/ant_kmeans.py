@@ -1,0 +1,193 @@
+"""AntKMeans: a colony with local search, in the place of scikit-learn's KMeans."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpuants.backend.device import Device, on_host, select_device
+from gpuants.methods.base import AntEstimator
+from gpuants.methods.batching import Batch
+from gpuants.methods.fit_many import fit_many
+from gpuants.methods.means_fit import fit_means
+from gpuants.methods.means_sample import sample_size
+from gpuants.methods.means_search import ant_count, colony_bytes
+from gpuants.methods.parameters import FRACTION, NONE, Rule, one_of, whole
+from gpuants.ops.nearest_centre import nearest_centres
+
+_AUTO = one_of("auto")
+_CENTRES = Rule(
+    "an array of centres, or a function that returns one",
+    lambda value: callable(value) or (hasattr(value, "__len__") and not isinstance(value, str)),
+)
+_LARGEST_VALUE = 1e140
+
+
+class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, AntEstimator):
+    """Minimise the sum of squared distances to the clusters' means.
+
+    Each ant lifts one centre, lays it on a row elsewhere and repairs the clusters around both
+    places. Results that touch different clusters are all kept.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        "auto" chooses from `k_range`.
+    init : "k-means++", "random", array of shape (n_clusters, n_features), or callable
+        Where the search starts. A callable is given (X, n_clusters, random_state=...).
+    n_init : int or "auto"
+        Independent colonies, of which the best is kept. "auto" is 1: more time for one colony
+        usually does more.
+    n_ants : int or "auto"
+        The moves tried in an iteration. "auto" is about 16 on the CPU and 256 on a GPU.
+    max_iter, time_limit, target_cost : optional
+        The search stops at the first that it reaches. `time_limit` is in seconds.
+    n_iter_no_change : int, "auto" or None
+        It also stops after so many iterations without a relative gain of `tol`. "auto" follows
+        the problem's size, and is 100 times as patient when there is a `time_limit`.
+    tol : float
+    max_samples : int, "auto" or None
+        With more rows than this the ants work on a weighted sample, and Lloyd steps on all rows
+        follow. "auto" is the larger of 32,768 and 128 a cluster.
+    alpha, beta : float
+        The exponents of pheromone and of cost in choosing where to lift and where to lay.
+    evaporation : float
+        How far one ant's result moves a trail.
+    record_every : int, optional
+        Keep the best labels in `snapshots_` after every so many iterations.
+    device : {"auto", "cpu", "gpu"}
+
+    Attributes
+    ----------
+    cluster_centers_ : (n_clusters, n_features), float64
+    labels_ : each row's nearest centre
+    inertia_, cost_ : the weighted sum of squared distances to those centres
+    history_, n_iter_, snapshots_
+    """
+
+    cost_name = "wcss"
+    _takes_weights = True
+    _per_colony = frozenset(
+        {"n_clusters", "k_range", "init", "n_init", "max_iter", "n_iter_no_change", "tol"}
+        | {"target_cost", "alpha", "beta", "evaporation"}
+    )
+    _rules: ClassVar[dict[str, Rule]] = {
+        "init": one_of("k-means++", "random") | _CENTRES,
+        "n_init": whole(1) | _AUTO,
+        "n_ants": whole(1) | _AUTO,
+        "max_iter": whole(1) | NONE,
+        "n_iter_no_change": whole(1) | _AUTO | NONE,
+        "tol": FRACTION,
+        "max_samples": whole(1) | _AUTO | NONE,
+    }
+
+    n_clusters: Any
+    init: Any
+    n_init: Any
+    n_ants: int | str
+    max_iter: int | None
+    time_limit: float | None
+    n_iter_no_change: int | str | None
+    max_samples: int | str | None
+    cluster_centers_: np.ndarray
+
+    def __init__(
+        self,
+        n_clusters: int | str = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        n_ants: int | str = "auto",
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        target_cost: float | None = None,
+        n_iter_no_change: int | str | None = "auto",
+        tol: float = 1e-4,
+        max_samples: int | str | None = "auto",
+        alpha: float = 1.0,
+        beta: float = 1.0,
+        evaporation: float = 0.3,
+        k_range: tuple[int, int] = (2, 10),
+        record_every: int | None = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the rows of `X`, a NumPy, pandas or CuPy table. `y` is ignored."""
+        fit_many([self], X, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster whose centre is nearest to each row."""
+        return self._nearest(X)[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of squared distances to the nearest centres."""
+        distances = self._nearest(X)[1]
+        weights = np.asarray(1.0 if sample_weight is None else on_host(sample_weight), np.float64)
+        if weights.shape not in ((), distances.shape):
+            raise ValueError(f"sample_weight has shape {weights.shape} for {len(distances)} rows")
+        return -float((weights * distances).sum())
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The distance from each row to each centre."""
+        check_is_fitted(self, "cluster_centers_")
+        X = self._validated(X, reset=False)
+        return cdist(X, self.cluster_centers_).astype(X.dtype, copy=False)
+
+    def _nearest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self, "cluster_centers_")
+        # Not "gpu", so that a model fitted on a card also works on a machine without one.
+        device = select_device("cpu" if self.device == "cpu" else "auto")
+        points = device.xp.asarray(_as_points(self._validated(X, reset=False)))
+        centres = device.xp.asarray(_as_points(self.cluster_centers_))
+        found = nearest_centres(device, points[None], centres[None], np.array([len(centres)]))
+        return device.to_host(found[0][0]), device.to_host(found[1][0])
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.n_iter_no_change is None and self.max_iter is None and self.time_limit is None:
+            raise ValueError("n_iter_no_change=None needs a max_iter or a time_limit to stop at")
+
+    def _prepare(self, X: Any) -> np.ndarray:
+        return _as_points(self._validated(X))
+
+    def _check_data(self, data: np.ndarray) -> None:
+        k, n = self.n_clusters, len(data)
+        if k > n:
+            raise ValueError(f"n_clusters={k} is more than the data's rows (n_samples={n})")
+        if sample_size(self.max_samples, n, k) < k:
+            raise ValueError(f"n_clusters={k} is more than max_samples={self.max_samples}")
+
+    def _colony_bytes(self, data: np.ndarray, device: Device) -> int:
+        (n_rows, d), k = data.shape, int(self.n_clusters)
+        n = sample_size(self.max_samples, n_rows, k)
+        one = colony_bytes(ant_count(self.n_ants, device, n, k, d), n, k, d) + 20 * n_rows
+        return one * (1 if self.n_init == "auto" else int(self.n_init))
+
+    @classmethod
+    def _fit_batch(cls, batch: Batch) -> None:
+        fit_means(batch)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _as_points(X: np.ndarray) -> np.ndarray:
+    """The one layout that the operations are compiled for."""
+    largest = max(float(X.max()), -float(X.min()))
+    if largest > _LARGEST_VALUE:
+        raise ValueError(f"the data has a value of size {largest:.0e}, too large to square")
+    return np.require(X, np.float64, ["C", "W", "A", "E"])

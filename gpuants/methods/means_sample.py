@@ -1,0 +1,83 @@
+"""The rows that an AntKMeans colony searches on: all distinct ones, or a weighted sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuants.backend.device import Array, Device
+from gpuants.ops.nearest_centre import nearest_centres
+
+_LEAST_SAMPLE = 32_768
+_SAMPLE_A_CLUSTER = 128
+# The ants screen moves in float32. This extent leaves most of its range to small distances.
+_EXTENT_BITS = 36
+_LIGHTEST = 1e-25
+_SMALLEST_EXTENT = 1e-140
+
+
+class Sample(NamedTuple):
+    """Distinct rows in sorted order, so that neither the user's order nor repeats matter."""
+
+    points: np.ndarray  # The user's, divided by `unit`.
+    weights: np.ndarray  # The user's, divided by `weight_unit`.
+    unit: float
+    weight_unit: float
+    is_complete: bool
+
+    @property
+    def cost_unit(self) -> float:
+        return self.unit**2 * self.weight_unit
+
+
+def sample_size(max_samples: int | str | None, n_rows: int, k: int) -> int:
+    if max_samples == "auto":
+        size = max(_LEAST_SAMPLE, _SAMPLE_A_CLUSTER * k)
+        return n_rows if n_rows <= 1.5 * size else size
+    return min(int(max_samples or n_rows), n_rows)
+
+
+def all_rows(X: np.ndarray, weights: np.ndarray) -> Sample:
+    counted = weights > 0
+    return _sample_of(X[counted], weights[counted], is_complete=True)
+
+
+def draw_rows(
+    device: Device, X: np.ndarray, points: Array, weights: np.ndarray, k: int, size: int, seed: int
+) -> Sample:
+    """About `size` rows of X (`points` on the device), weighted to stand for all of them.
+
+    Half of the odds are even. The rest favour rows far from k random pivots, overall and within
+    each pivot's cell, so that outliers and small distant groups are not missed.
+    """
+    generator = np.random.default_rng(seed)
+    shares = weights / weights.sum()
+    cumulative = np.cumsum(shares)
+    pivots = np.searchsorted(cumulative, generator.random(k) * cumulative[-1])
+    found = nearest_centres(device, points[None], device.xp.asarray(X[pivots])[None], np.array([k]))
+    cells, distances = (device.to_host(array[0]) for array in found)
+    costs = shares * distances
+    cell_costs = np.maximum(np.bincount(cells, costs), np.finfo(float).tiny)
+    odds = shares / 2 + costs / (4 * cell_costs.sum()) + costs / (4 * k * cell_costs)[cells]
+    chances = np.minimum(size * odds, 1)
+    rows = np.flatnonzero(generator.random(len(X)) < chances)
+    if len(rows) < k:
+        return all_rows(X, weights)
+    sample = _sample_of(X[rows], weights[rows] / chances[rows], is_complete=False)
+    return sample if len(sample.points) >= k else all_rows(X, weights)
+
+
+def _sample_of(points: np.ndarray, weights: np.ndarray, is_complete: bool) -> Sample:
+    order = np.argsort(points[:, 0])
+    if not np.diff(points[order, 0]).all():
+        order = np.lexsort(points.T[::-1])
+    points = points[order]
+    firsts = np.flatnonzero(np.r_[True, (points[1:] != points[:-1]).any(axis=1)])
+    points, weights = points[firsts], np.add.reduceat(weights[order], firsts)
+    extent = np.abs(points - points[0]).max()
+    if 0 < extent < _SMALLEST_EXTENT:
+        raise ValueError(f"the rows differ by only about {extent:.0e}; rescale the data")
+    # Powers of two change no digit.
+    unit = 2.0 ** (int(np.frexp(extent)[1]) - _EXTENT_BITS)
+    weight_unit = 2.0 ** (int(np.frexp(weights.max())[1]) - 1)
+    weights = np.maximum(weights / weight_unit, _LIGHTEST)
+    return Sample(points / unit, weights, unit, weight_unit, is_complete)
