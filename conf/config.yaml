@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - data: blobs
-  - method: kmeans
+  - method: ant_kmeans
 
 seed: 0
 device: auto # auto, cpu or gpu

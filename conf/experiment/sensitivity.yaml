@@ -1,14 +1,15 @@
 # @package _global_
-# Sudakov's parameter study: MACOC on two moons, with one parameter varied at a time.
+# Sudakov's parameter study: MACOC and ACOC on two moons, with one parameter varied at a time.
 defaults:
   - override /data: moons
-  - override /method: macoc
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
+      method: macoc,acoc
       method.max_iter: 100
+      method.relabel: false # As published: the final pass would hide what the ants did.
       seed: range(20)
 
 study:

@@ -68,7 +68,8 @@ def expand_jobs(request: Request) -> list[Job]:
     """Every job, in Hydra's order. The command line beats an arm, which beats the sweeper."""
     configs = request.configs
     typed = [each for each in configs.parse(request.arguments) if _shapes_jobs(each)]
-    shared, arms = [], {"": []}
+    shared: list[Override] = []
+    arms: dict[str, list[Override]] = {"": []}
     if request.is_sweep:
         params = request.config.hydra.sweeper.params or {}
         shared = _from_file(configs, [f"{key}={_text(value)}" for key, value in params.items()])
@@ -186,7 +187,8 @@ def _without_foreign_keys(jobs: list[Job], notes: list[str]) -> list[Job]:
 
 def _replay(configs: Configs, job: Job) -> tuple[str, ...]:
     """Arguments that give this job without its sweep or experiment."""
-    arguments, folders = [], {}
+    arguments = []
+    folders: dict[str, None] = {}
     for group in _GROUPS:
         option = getattr(job, f"{group}_name")
         in_file, user_folder = configs.group_file(group, option)

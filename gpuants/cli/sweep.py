@@ -45,10 +45,10 @@ def run_sweep(request: Request, command: str) -> int:
     store.folder.mkdir(exist_ok=True)
     read = (note for run in runs if run.dataset for note in run.dataset.notes)
     print(*request.notes, *dict.fromkeys(read), sep="\n")
-    resumed = f": {len(store.records):,} already done, {len(missing):,} to run" * bool(
-        store.records
-    )
-    print(f"{len(runs):,} runs in {folder}{resumed}.", flush=True)
+    counts = f": {len(store.records):,} already done, {len(missing):,} to run" * bool(store.records)
+    if repeats := sum(bool(run.key) for run in runs) - len(store.records) - len(missing):
+        counts += f"; {repeats:,} repeat others and share their results"
+    print(f"{len(runs):,} runs in {folder}{counts}.", flush=True)
     resume = f"Finished batches are kept. To resume, run the command with hydra.sweep.dir={folder}"
     try:
         write_atomically(

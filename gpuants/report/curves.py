@@ -1,6 +1,7 @@
 """Drawing a score against a swept parameter, for the sweep report and the experiments."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,8 @@ def colour(position: int) -> str:
 
 def ordered_values(values: pd.Series) -> list:
     """Numbers in order; anything else as it was swept."""
-    found = list(values.dropna().unique())
+    values = values.dropna().infer_objects()
+    found = list(values.unique())
     return sorted(found) if pd.api.types.is_numeric_dtype(values) else found
 
 
@@ -38,7 +40,7 @@ def value_label(value: object) -> str:
 
 def draw_curves(panel: Axes, lines: Mapping[str, pd.DataFrame], key: str, score: str) -> None:
     """A line and a band for each named set of runs; an empty set only keeps its colour."""
-    values = pd.concat([runs[key] for runs in lines.values()])
+    values = pd.concat([runs[key] for runs in lines.values()]).dropna().infer_objects()
     ordered = ordered_values(values)
     is_numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
     on_scale = is_numeric and bool(np.isfinite(np.array(ordered, float)).all())
@@ -50,7 +52,7 @@ def draw_curves(panel: Axes, lines: Mapping[str, pd.DataFrame], key: str, score:
             continue
         x = np.array([places[value] for value in curve.index], float)
         mean, margin = curve["mean"].to_numpy(), curve["margin"].to_numpy()
-        style = {"color": colour(position), "label": plain(name), "markersize": 4}
+        style: dict[str, Any] = {"color": colour(position), "label": plain(name), "markersize": 4}
         if is_numeric:
             panel.plot(x, mean, marker="o" if len(x) <= 30 else "", **style)
             panel.fill_between(
@@ -63,7 +65,7 @@ def draw_curves(panel: Axes, lines: Mapping[str, pd.DataFrame], key: str, score:
     if not on_scale:
         shown = ordered[:: -(-len(ordered) // _MOST_TICKS)]
         labels = [value_label(value) for value in shown]
-        slant = {"rotation": 30, "ha": "right"} if len("".join(labels)) > 24 else {}
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(labels)) > 24 else {}
         panel.set_xticks([places[value] for value in shown], labels, **slant)
     elif len(ordered) > 2 and ordered[0] > 0 and ordered[-1] > 100 * ordered[0]:
         panel.set_xscale("log")

@@ -34,7 +34,7 @@ def sections(results: Results) -> list[Section]:
 def _findings(varied: list[tuple[str, pd.DataFrame]]) -> Section:
     rows = {}
     by_method = [
-        (key, *part) for key, runs in varied for part in runs.groupby("method", sort=False)
+        (key, name, own) for key, runs in varied for name, own in runs.groupby("method", sort=False)
     ]
     for key, method, runs in by_method:
         means = runs.groupby(key)["silhouette"].mean().dropna()

@@ -35,7 +35,8 @@ def score_fits(
     if jobs[0].is_tour:
         return [dict(_NO_SCORES) for _ in jobs]
     places: dict[bytes, int] = {}
-    labelings, positions = [], []
+    labelings: list[np.ndarray] = []
+    positions = []
     for estimator in estimators:
         codes = label_codes(np.asarray(estimator.labels_))
         positions.append(places.setdefault(codes.tobytes(), len(labelings)))
