@@ -1,0 +1,126 @@
+"""What the sorting ants with one object a cell share: the grid, the run and the read-out."""
+
+import math
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from gpuants.backend.device import Device, Step
+from gpuants.methods.base import AntEstimator
+from gpuants.methods.batching import Batch
+from gpuants.methods.colony import Snapshot
+from gpuants.methods.grid_clock import run_clock, set_snapshots
+from gpuants.methods.parameters import NONE, Rule, between, whole
+from gpuants.ops.grid_readout import label_piles, release_loads
+from gpuants.ops.grid_world import MOST_ANTS, World, make_world, world_bytes
+from gpuants.ops.torus import LARGEST_SIDE
+
+CONSTANT = between(1e-9, 1e9)
+GRID_RULES = {
+    "n_ants": whole(1, MOST_ANTS),
+    "max_iter": whole(1) | NONE,
+    "grid_size": whole(3, LARGEST_SIDE) | NONE,
+    "n_snapshots": whole(1),
+    "window_size": Rule(
+        "an odd number from 3 to 15", lambda size: whole(3, 15).accepts(size) and size % 2 == 1
+    ),
+    "step_size": whole(1, 10_000),
+    "memory_size": whole(0, 1000),
+    "n_bins": whole(2, 1000),
+    "dissimilarity_scale": CONSTANT,
+    "pick_constant": CONSTANT,
+    "drop_constant": CONSTANT,
+}
+
+
+class GridAnts(ClusterMixin, AntEstimator):
+    """Ants that carry objects about a torus until similar ones lie together.
+
+    Attributes
+    ----------
+    labels_, n_clusters_ : every object's cluster, the largest first, and how many there are.
+    cost_ : the cost of `labels_`. The ants do not see it. `history_` holds just this value.
+    positions_ : (n_samples, 2) rows and columns on the final grid, of side `grid_size_`.
+    snapshots_ : (iteration, seconds, positions) from start to end; a carried object is at -1.
+    pile_counts_ : the number of groups of touching objects in each snapshot.
+    n_iter_, n_ants_, n_moves_ : iterations, ants, and their product.
+    """
+
+    _rules = GRID_RULES
+    # The default budget: so many moves for each object, and at least so many in all.
+    _default_moves: ClassVar[tuple[int, int]] = 2000, 1_000_000
+
+    n_ants: int
+    max_iter: int | None
+    grid_size: int | None
+    labels_: np.ndarray
+    snapshots_: list[Snapshot]
+
+    @property
+    def _window_side(self) -> int:
+        return getattr(self, "window_size", 3)
+
+    def _side(self, n_objects: int) -> int:
+        return int(self.grid_size or max(math.ceil(math.sqrt(10 * n_objects)), self._window_side))
+
+    def _ant_count(self, n_objects: int) -> int:
+        """Ants that held every object would have nothing to lay their loads beside."""
+        return int(min(self.n_ants, max(1, n_objects // 2)))
+
+    def _iterations(self, n_objects: int) -> int:
+        an_object, at_least = self._default_moves
+        moves = max(an_object * n_objects, at_least)
+        return int(self.max_iter or -(-moves // self._ant_count(n_objects)))
+
+    def _check_data(self, data: Any) -> None:
+        least = max(math.isqrt(len(data)) + 1, self._window_side)
+        if self._side(len(data)) < least:
+            raise ValueError(
+                f"grid_size must be at least {least} to hold {len(data):,} objects and a window "
+                f"of side {self._window_side}, got {self.grid_size}"
+            )
+
+    def _colony_bytes(self, data: Any, device: Device) -> int:
+        n_ants = self._ant_count(len(data))
+        memory = 8 * n_ants * getattr(self, "memory_size", 0)
+        return world_bytes(len(data), n_ants, self._side(len(data))) + memory
+
+    @classmethod
+    def _fit_batch(cls, batch: Batch) -> None:
+        n_objects, device = len(batch.data), batch.device
+        side, n_ants = batch.settings._side(n_objects), batch.settings._ant_count(n_objects)
+        max_iter = np.array([each._iterations(n_objects) for each in batch.estimators])
+        world = make_world(device, batch.seeds, n_objects, n_ants, side)
+        step = cls._plan(batch, world, max_iter)
+        recordings = run_clock(batch, step, world.clock, max_iter, lambda: world.cells)
+        all_ants = device.to_host(world.ants)
+        for estimator, recording, ants in zip(batch.estimators, recordings, all_ants, strict=True):
+            cells = recording.cells[-1]
+            estimator._put_down(batch.data, cells, ants, side)
+            set_snapshots(estimator, recording, side)
+            counts = [label_piles(each, side).max() + 1 for each in recording.cells]
+            estimator.pile_counts_ = np.array(counts)
+            estimator.labels_ = _largest_first(estimator._read_labels(batch.data, cells, side))
+            estimator.n_clusters_ = int(estimator.labels_.max()) + 1
+            estimator.n_iter_, estimator.n_ants_ = recording.iterations[-1], n_ants
+            estimator.n_moves_ = estimator.n_iter_ * n_ants
+            estimator.cost_ = batch.data.cost_of(estimator.labels_)
+            estimator.history_ = np.array([estimator.cost_])
+
+    @classmethod
+    @abstractmethod
+    def _plan(cls, batch: Batch, world: World, max_iter: np.ndarray) -> Step:
+        """Bind the method's rule to the world."""
+
+    def _put_down(self, data: Any, cells: np.ndarray, ants: np.ndarray, side: int) -> None:
+        release_loads(cells, ants, side)
+
+    def _read_labels(self, data: Any, cells: np.ndarray, side: int) -> np.ndarray:
+        return label_piles(cells, side)
+
+
+def _largest_first(labels: np.ndarray) -> np.ndarray:
+    """Renumber the clusters from 0, without gaps."""
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels].astype(np.int32)

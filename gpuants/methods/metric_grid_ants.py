@@ -1,0 +1,65 @@
+"""Sorting ants that compare objects by a distance."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from gpuants.methods.grid_ants import GRID_RULES, GridAnts
+from gpuants.methods.parameters import one_of
+from gpuants.ops.dissimilarity import Dissimilarity, make_dissimilarity
+from gpuants.ops.space import COSINE, MINKOWSKI_ORDERS, Space, make_space
+
+
+@dataclass(frozen=True)
+class MeasuredObjects:
+    space: Space
+    dissimilarity: Dissimilarity
+
+    def __len__(self) -> int:
+        return len(self.space)
+
+    def cost_of(self, labels: np.ndarray) -> float:
+        """The total distance to the clusters' means, or with precomputed distances their medoids.
+
+        The scoring operations pad every colony to the most clusters, and here that is about n.
+        """
+        space, sizes = self.space, np.bincount(labels)
+        if space.table is not None:
+            clusters = np.split(np.argsort(labels), np.cumsum(sizes)[:-1])
+            sums = (space.table[np.ix_(rows, rows)].sum(axis=1).min() for rows in clusters)
+            return float(sum(sums) * space.unit)
+        means = np.array([np.bincount(labels, column) / sizes for column in space.points.T])
+        if space.metric == COSINE:
+            lengths = np.linalg.norm(means.T * np.sqrt(space.unit) + space.origin, axis=1)
+            return max(0.0, float(sizes @ (1 - lengths)))
+        gaps = np.abs(space.points.T - means[:, labels], order="C")
+        largest = np.maximum(gaps.max(axis=0), 1e-300)  # Keeps high powers in range.
+        return float(largest @ np.linalg.norm(gaps / largest, space.order, axis=0) * space.unit)
+
+
+class MetricGridAnts(GridAnts):
+    cost_name = "total_distance"
+    _rules = GRID_RULES | {"metric": one_of(*MINKOWSKI_ORDERS, "cosine", "precomputed")}
+    _prepared_by: ClassVar[tuple[str, ...]] = ("metric", "p")
+
+    metric: str
+    p: float | None
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.p is not None and self.metric != "minkowski":
+            raise ValueError(f"p={self.p} needs metric='minkowski', but metric is {self.metric!r}")
+
+    def _prepare(self, X: Any) -> MeasuredObjects:
+        X = self._validated(X)
+        space = make_space(X, self.metric, self.p)
+        return MeasuredObjects(
+            space, make_dissimilarity(space, X, getattr(self, "cosine_weight", 0))
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

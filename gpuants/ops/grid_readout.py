@@ -1,0 +1,101 @@
+"""Reading clusters off one colony's grid, on the host. `cells` holds each object's cell."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from gpuants.backend.jit import twin
+from gpuants.ops.grid_world import CELL, LOAD
+from gpuants.ops.torus import EMPTY, nearest_free, row_and_column, wrapped
+
+# With more links than this, a round of `link_clusters` makes several merges.
+_LINKS_A_MERGE = 256
+
+
+def release_loads(cells: np.ndarray, ants: np.ndarray, side: int) -> None:
+    """Each loaded ant drops on its nearest free cell."""
+    _release(_grid_of(cells, side), cells, ants, side)
+
+
+@twin(_nrt=False)
+def _release(grid: Any, cells: Any, ants: Any, side: int) -> None:
+    for ant in range(len(ants)):
+        load = ants[ant, LOAD]
+        if load != EMPTY:
+            cells[load] = nearest_free(grid, ants[ant, CELL], side)
+            grid[cells[load]] = load
+
+
+def label_piles(cells: np.ndarray, side: int) -> np.ndarray:
+    """Number the groups of objects that touch, corners included. A carried object gets EMPTY."""
+    labels = np.full(len(cells), EMPTY, np.int32)
+    _flood(_grid_of(cells, side), cells, side, labels, np.empty_like(labels))
+    return labels
+
+
+@twin(_nrt=False)
+def _flood(grid: Any, cells: Any, side: int, labels: Any, waiting: Any) -> None:
+    n_piles = 0
+    for start in range(len(cells)):
+        if cells[start] == EMPTY or labels[start] != EMPTY:
+            continue
+        labels[start], waiting[0], n_waiting = n_piles, start, 1
+        while n_waiting:
+            n_waiting -= 1
+            row, column = row_and_column(cells[waiting[n_waiting]], side)
+            for d_row in range(-1, 2):
+                for d_column in range(-1, 2):
+                    other = grid[
+                        wrapped(row + d_row, side) * side + wrapped(column + d_column, side)
+                    ]
+                    if other != EMPTY and labels[other] == EMPTY:
+                        labels[other], waiting[n_waiting] = n_piles, other
+                        n_waiting += 1
+        n_piles += 1
+
+
+def _grid_of(cells: np.ndarray, side: int) -> np.ndarray:
+    grid = np.full(side * side + 1, EMPTY, np.int32)
+    grid[cells] = np.arange(len(cells))  # Carried objects land on the spare last cell.
+    return grid[:-1]
+
+
+def pairs_within(positions: np.ndarray, side: int, radius: float, order: float) -> np.ndarray:
+    """The (pairs, 2) objects at most `radius` apart on the torus, by a Minkowski distance."""
+    return KDTree(positions, boxsize=side).query_pairs(radius, order, output_type="ndarray")
+
+
+def link_clusters(cells: np.ndarray, side: int, radius: int) -> np.ndarray:
+    """Handl's read-out: single link on the grid, weighted against joining clusters of like size.
+
+    The weight is at most 2, so links of up to half the radius are always made, and come first.
+    """
+    positions = np.column_stack(np.divmod(cells, side))
+    pairs = pairs_within(positions, side, radius, 2)
+    gaps = np.abs(positions[pairs[:, 0]] - positions[pairs[:, 1]])
+    lengths = np.hypot(*np.minimum(gaps, side - gaps).T)
+    labels = _joined(len(cells), pairs[lengths <= radius / 2])
+    pairs, sizes = labels[pairs], np.bincount(labels)
+    renamed = np.arange(len(sizes))
+    while True:
+        apart = pairs[:, 0] != pairs[:, 1]
+        pairs, lengths = pairs[apart], lengths[apart]
+        pair_sizes = sizes[pairs]
+        costs = lengths * (1 + np.log10(1 + 9 * pair_sizes.min(axis=1) / pair_sizes.max(axis=1)))
+        allowed = np.flatnonzero(costs <= radius)
+        if not len(allowed):
+            return renamed[labels]
+        chosen = allowed[np.argsort(costs[allowed], kind="stable")]
+        chosen = chosen[: 1 + len(allowed) // _LINKS_A_MERGE]
+        # A small cluster follows one link only, or it would bridge two large ones.
+        smaller = pairs[chosen, pair_sizes[chosen].argmin(axis=1)]
+        merged = _joined(len(sizes), pairs[chosen[np.unique(smaller, return_index=True)[1]]])
+        renamed, pairs, sizes = merged[renamed], merged[pairs], np.bincount(merged, sizes)
+
+
+def _joined(n_items: int, pairs: np.ndarray) -> np.ndarray:
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(n_items, n_items))
+    return connected_components(links, directed=False)[1]
