@@ -17,5 +17,8 @@ study:
     k-means: [method=kmeans]
     k-medoids: [method=kmedoids]
     spectral: [method=spectral]
+    # Not in the paper: distances along dense paths, which follow the moons.
+    MACOC, path (extension): [method=macoc, method.metric=path, method.max_iter=100]
+    AntKMedoids, path (extension): [method=ant_kmedoids, method.metric=path]
   sections: gpuants.report.moons.sections
   standard_sections: false

@@ -4,6 +4,7 @@ import argparse
 import os
 import shlex
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -18,7 +19,9 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     try:
-        return _run(list(sys.argv[1:] if arguments is None else arguments))
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return _run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt as interrupt:
         print(f"\nInterrupted. {interrupt}".rstrip(), file=sys.stderr)
         return _INTERRUPTED
@@ -75,6 +78,12 @@ def _parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("--version", action="store_true")
     return parser.parse_intermixed_args(arguments)
+
+
+def _show_warning(message: Warning | str, *where: object, **how: object) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(f"Warning: {message}", sys.stderr)  # Above any progress bar.
 
 
 def _one_line(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import warnings
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -70,7 +71,8 @@ def _fit(job: Job, options: dict[str, Any], command: str) -> Run:
     things = "cities" if job.is_tour else f"rows x {dataset.X.shape[1]} features"
     print(f"Data: {dataset.name}, {len(dataset.X):,} {things}, scale={job.scale}.")
     print(*(f"{note}\n" for note in dataset.notes), sep="", end="", flush=True)
-    with progress_bar(1, job.method_name) as bar:
+    with progress_bar(1, job.method_name) as bar, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No real structure")  # The summary says it.
         warm_up(job, dataset)
         X = method_input(job, dataset)
         fit_many([estimator], X, progress=lambda share: bar.update(share - bar.n))
@@ -84,7 +86,7 @@ def _write(run: Run, job: Job, folder: Path) -> None:
     write_atomically(folder / "metrics.json", f"{text}\n".encode())
     found = [] if job.is_tour else [f"{metrics['n_clusters']} clusters"]
     if metrics["cost"] is not None:
-        found.append(f"cost {metrics['cost']:.10g} ({metrics['objective']})")
+        found.append(f"cost {metrics['cost']:.10g} [{metrics['objective']}]")
     print(f"{job.method_name}: {', '.join(found)}, in {metrics['seconds']:.2f} s.")
     scores = [
         f"{name} {format_number(metrics[name])}" for name in SCORES if metrics[name] is not None

@@ -48,7 +48,7 @@ def run_sweep(request: Request, command: str) -> int:
     counts = f": {len(store.records):,} already done, {len(missing):,} to run" * bool(store.records)
     if repeats := sum(bool(run.key) for run in runs) - len(store.records) - len(missing):
         counts += f"; {repeats:,} repeat others and share their results"
-    print(f"{len(runs):,} runs in {folder}{counts}.", flush=True)
+    print(f"{len(runs):,} run{'s' * (len(runs) > 1)} in {folder}{counts}.", flush=True)
     resume = f"Finished batches are kept. To resume, run the command with hydra.sweep.dir={folder}"
     try:
         write_atomically(

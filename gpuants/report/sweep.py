@@ -63,9 +63,13 @@ def _ranking_section(ranking: Ranking, most_rows: int) -> Section:
     title = f"{ranking.problem}, ranked by {score_name(ranking.score)}"
     if len(ranking.table) > most_rows:
         title += f" (the best {most_rows} of {len(ranking.table):,}; ranking.csv has all)"
-    table = ranking.table.head(most_rows)
+    table = ranking.table.head(most_rows).dropna(axis="columns", how="all")
     table = table.assign(
-        **{key: table[key].astype(object).map(setting_text) for key in ranking.setting_keys}
+        **{
+            key: table[key].astype(object).map(setting_text)
+            for key in ranking.setting_keys
+            if key in table
+        }
     )
     table = table.rename(columns=lambda name: name.removeprefix("method."))
     return Section(title, _SECONDS_NOTE, table=table)
