@@ -1,12 +1,17 @@
 """MACOC, the medoid form of ACOC: Menéndez, Otero and Camacho (2014)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpuants.backend.device import Device
+from gpuants.methods.batching import Batch
 from gpuants.methods.labelling import LabellingColony, Workspace
-from gpuants.methods.parameters import FLAG, one_of
+from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
+from gpuants.methods.medoid_sites import choose_sites, ending_at
+from gpuants.methods.parameters import FLAG
+from gpuants.methods.path_graph import PathGraph
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.medoid_trail import (
     log_length,
@@ -16,10 +21,12 @@ from gpuants.ops.medoid_trail import (
 )
 from gpuants.ops.random_centres import plan_random_centres
 from gpuants.ops.sampling import OWN_CENTRES, plan_sampling
-from gpuants.ops.space import MINKOWSKI_ORDERS, Space
+from gpuants.ops.space import Space
+
+_MOST_PATH_SITES = 5000
 
 
-class MACOC(LabellingColony):
+class MACOC(MedoidEstimator, LabellingColony):
     """Each ant draws medoids at random, and labels objects by pheromone^alpha / distance^beta.
 
     It takes the parameters of `ACOC`, without `update` and `mutation_rate`.
@@ -27,7 +34,8 @@ class MACOC(LabellingColony):
     Parameters
     ----------
     metric : str
-        A Minkowski metric as for `ACOC`, "cosine", or "precomputed" for a square distance matrix.
+        A Minkowski metric as for `ACOC`, "cosine", "precomputed" for a square distance matrix,
+        or "path" for clusters of any shape (an extension; see `AntKMedoids`).
     relabel : bool
         At the end, give each object to its nearest medoid, unless that raises the cost. False
         keeps the best ant's own labels, as the paper does; being sampled, some are strays.
@@ -41,12 +49,15 @@ class MACOC(LabellingColony):
     """
 
     _rules = LabellingColony._rules | {
-        "metric": one_of(*MINKOWSKI_ORDERS, "cosine", "precomputed"),
+        "metric": MEDOID_METRICS,
         "relabel": FLAG,
     }
 
     max_iter: int
     evaporation: float
+    relabel: bool
+    record_every: int | None
+    target_cost: float | None
 
     def __init__(
         self,
@@ -74,6 +85,54 @@ class MACOC(LabellingColony):
         verbose: bool = False,
     ) -> None:
         self._store(locals())
+
+    def _check_data(self, data: Any) -> None:
+        super()._check_data(data)
+        is_plain = self.objective == "total_distance" and self.relabel
+        if self.metric == "path" and len(data) > _MOST_PATH_SITES:
+            if not is_plain or self.record_every or self.target_cost is not None:
+                raise ValueError(
+                    f"with metric='path' and over {_MOST_PATH_SITES:,} rows (got {len(data):,}), "
+                    "objective, relabel, record_every and target_cost must keep their defaults"
+                )
+            if self.n_clusters > _MOST_PATH_SITES // 2:
+                raise ValueError(f"n_clusters={self.n_clusters} is too many for metric='path'")
+
+    @classmethod
+    def _fit_batch(cls, batch: Batch) -> None:
+        graph, device = batch.data, batch.device
+        if not isinstance(graph, PathGraph):
+            super()._fit_batch(batch)
+        elif len(graph) <= _MOST_PATH_SITES:
+            super()._fit_batch(replace(batch, data=graph.space_of(device, np.arange(len(graph)))))
+            found = [estimator.medoid_indices_ for estimator in batch.estimators]
+            assigned = graph.assignments(device, found)
+            for estimator, nearest in zip(batch.estimators, assigned, strict=True):
+                estimator._paths = graph.predictor(*nearest)
+        elif batch.weights is None or len(batch.weights) == 1:
+            cls._fit_on_sites(batch)
+        else:
+            for c in range(len(batch)):
+                own = slice(c, c + 1)
+                alone = replace(batch, estimators=batch.estimators[own], seeds=batch.seeds[own])
+                cls._fit_on_sites(replace(alone, weights=batch.weights[own]))
+
+    @classmethod
+    def _fit_on_sites(cls, batch: Batch) -> None:
+        """Run on rows that stand for the rest, then give every row to its nearest medoid."""
+        graph, device = batch.data, batch.device
+        weights = np.ones(len(graph)) if batch.weights is None else batch.weights[0]
+        sites = choose_sites(device, graph, weights, _MOST_PATH_SITES)
+        counts = np.maximum(sites.weights / sites.weights.max() * 1e3, 1e-6)
+        space = graph.space_of(device, sites.rows)
+        super()._fit_batch(replace(batch, data=space, weights=counts[None]))
+        for estimator in batch.estimators:
+            estimator.medoid_indices_ = medoids = sites.rows[estimator.medoid_indices_]
+            [(estimator.labels_, distances)] = graph.assignments(device, [medoids])
+            estimator._paths = graph.predictor(estimator.labels_, distances)
+            estimator.cost_ = cost = float((weights * distances).sum())
+            estimator.history_ = ending_at(estimator.history_, cost)
+            estimator.pheromone_ = estimator.pheromone_[sites.cells]
 
     @classmethod
     def _run(cls, work: Workspace) -> None:

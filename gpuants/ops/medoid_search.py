@@ -1,0 +1,293 @@
+"""One iteration of AntKMedoids' ants: lift medoids, lay them elsewhere, repair by swaps.
+
+Each ant keeps a ledger that prices every swap: laying a medoid on object j saves `gain[j]`, and
+lifting medoid c as well then costs `loss[c, j]`. This is FasterPAM's split of the change of cost,
+but kept up to date, so a swap re-books only the objects whose two nearest medoids changed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuants.backend.cores import over_cores
+from gpuants.backend.device import Array, Device, Step
+from gpuants.backend.draws import below, substream, uniform
+from gpuants.backend.jit import inline, twin
+from gpuants.ops.colonies import CENTRES, RUNNING, ant_key
+
+MOST_LIFTS = 8  # Medoids that an ant moves in one try, at most.
+MEDOIDS_A_TRY = 4  # An iteration has one try for so many medoids, so its work is even across k.
+LEAST_SAVING = 1e-9  # Of the cost. Anything less may be the ledger's rounding.
+LIFT_SOFTENING = 1e-3  # Of a cluster's mean cost: lifts that are cheaper still count as equal.
+TABLE_CEILING = 2.0**100  # No distance in a table is larger.
+
+
+class MedoidAnts(NamedTuple):
+    """Every array has a leading axis of colonies x ants."""
+
+    medoids: Array  # (k,) int32: its best. It holds -1 from where distinct objects ran out.
+    cost: Array  # float64
+    cap: Array  # float64: no weighted distance is booked above it, lest outliers drown the rest.
+    trial: Array  # (k,) int32: the medoids being tried.
+    booked: Array  # (k,) int32: the medoids that the ledger stands for.
+    touched: Array  # (k,) int32: the clusters whose losses have just changed.
+    nearest: Array  # (objects,) int32: each object's cluster.
+    first: Array  # (objects,) float32: the distance to its nearest medoid,
+    second: Array  # and to the next.
+    barred: Array  # (objects,) uint8: just lifted, and not to be laid again yet.
+    odds: Array  # (objects,) float64 scratch.
+    gain: Array  # (objects,) float64
+    least_loss: Array  # (objects,) float64: a lower bound on each column of `loss`.
+    loss: Array  # (k, objects) float64
+
+
+def ant_bytes(n_objects: int, k: int) -> int:
+    return n_objects * (37 + 8 * k) + 16 * k + 16
+
+
+def make_medoid_ants(device: Device, n_ants: int, n_objects: int, k: int) -> MedoidAnts:
+    def filled(value: int, dtype: type, *shape: int) -> Array:
+        return device.xp.full((n_ants, *shape), value, dtype)
+
+    return MedoidAnts(
+        medoids=filled(-1, np.int32, k),
+        cost=filled(0, np.float64),
+        cap=filled(0, np.float64),
+        trial=filled(-1, np.int32, k),
+        booked=filled(-1, np.int32, k),
+        touched=filled(0, np.int32, k),
+        nearest=filled(-1, np.int32, n_objects),
+        first=filled(0, np.float32, n_objects),
+        second=filled(0, np.float32, n_objects),
+        barred=filled(0, np.uint8, n_objects),
+        odds=filled(0, np.float64, n_objects),
+        gain=filled(0, np.float64, n_objects),
+        least_loss=filled(0, np.float64, n_objects),
+        loss=filled(0, np.float64, k, n_objects),
+    )
+
+
+def plan_medoid_search(
+    device: Device, table: Array, weights: Array, appeal: Array, colonies: Array, ants: MedoidAnts
+) -> Step:
+    """A colony's first iteration seeds each ant by distance, and repairs that.
+
+    `table` is float32, exactly symmetric and 0 on the diagonal. `weights` (float32, at most 1) and
+    `appeal` (float64) are (colonies, objects). An object of weight 0 is never a medoid.
+    """
+    n_tasks, padded_k, n = ants.loss.shape
+    n_ants = n_tasks // len(colonies)
+    if not device.is_gpu:
+        args = table, n_ants, weights, appeal, colonies, ants
+        return over_cores(_search, n_tasks, 4.0 * n_tasks * n * n, args)
+    # The width follows the table alone, because it sets the order of sums.
+    threads = 64 if n <= 128 else 256 if n <= 1024 else 512
+    return device.bind(
+        "medoid_search",
+        "medoid_search",
+        n_tasks,
+        threads,
+        (table, n, padded_k, n_ants, weights, appeal, colonies, *ants),
+        THREADS=threads,
+        MOST_LIFTS=MOST_LIFTS,
+        MEDOIDS_A_TRY=MEDOIDS_A_TRY,
+        LEAST_SAVING=repr(LEAST_SAVING),
+        LIFT_SOFTENING=repr(LIFT_SOFTENING),
+        TABLE_CEILING=repr(TABLE_CEILING),
+    )
+
+
+@twin
+def _search(
+    first_ant: int,
+    last_ant: int,
+    table: Any,
+    n_ants: int,
+    all_weights: Any,
+    appeal: Any,
+    colonies: Any,
+    ants: Any,
+) -> None:
+    stale = np.zeros(len(table), np.bool_)
+    for ant in range(first_ant, last_ant):
+        colony, weights = colonies[ant // n_ants], all_weights[ant // n_ants]
+        if colony.status != RUNNING:
+            continue
+        k, iteration = np.int64(colony.n_clusters), colony.n_iter
+        medoids, trial, barred = ants.medoids[ant], ants.trial[ant], ants.barred[ant]
+        for attempt in range(-(-k // MEDOIDS_A_TRY) if iteration else 1):
+            key = substream(ant_key(colony, CENTRES, ant % n_ants), attempt)
+            if iteration:
+                _lift_and_lay(ants, ant, k, weights, appeal[ant // n_ants], key)
+            elif not _seed(ants, ant, k, weights, table, key):
+                break
+            # Repair first with the lifted objects barred, or it would mostly undo the move.
+            barring, previous = iteration > 0, np.inf
+            while True:
+                cost = _settle(ants, ant, k, weights, table, stale)
+                cluster, onto = _best_swap(ants, ant, k, weights, cost)
+                if onto >= 0 and cost < previous:  # Rounding can promise a saving in a tie.
+                    trial[cluster], previous = onto, cost
+                elif barring:
+                    barred[:], barring, previous = 0, False, np.inf
+                else:
+                    break
+            if iteration == 0 or cost <= ants.cost[ant]:  # Equal costs drift across plateaus.
+                ants.cost[ant] = cost
+                _copy(trial, medoids, k)
+            else:
+                _copy(medoids, trial, k)
+                _settle(ants, ant, k, weights, table, stale)
+
+
+@inline
+def _copy(source: Any, target: Any, k: int) -> None:
+    for cluster in range(k):
+        target[cluster] = source[cluster]
+
+
+@inline
+def _draw(odds: Any, count: int, chance: float) -> int:
+    """An index below `count` in proportion to its odds, or -1 if they are all zero."""
+    total = 0.0
+    for index in range(count):
+        total += odds[index]
+    left, drawn = total * chance, -1
+    for index in range(count):
+        if odds[index] > 0:
+            left, drawn = left - odds[index], index
+            if left < 0:
+                break
+    return drawn
+
+
+@inline
+def _seed(ants: Any, ant: int, k: int, weights: Any, table: Any, key: Any) -> bool:
+    """Draw each medoid by weighted distance from those before. False if objects run out."""
+    odds, n = ants.odds[ant], len(weights)
+    for item in range(n):
+        odds[item] = weights[item] * TABLE_CEILING
+    for cluster in range(k):
+        medoid = _draw(odds, n, uniform(key, cluster))
+        if medoid < 0:
+            return False
+        ants.medoids[ant, cluster] = ants.trial[ant, cluster] = medoid
+        for item in range(n):
+            odds[item] = min(odds[item], np.float64(weights[item]) * table[medoid, item])
+    total = 0.0
+    for item in range(n):
+        total += odds[item]
+    ants.cap[ant] = 2 * total
+    return True
+
+
+@inline
+def _lift_and_lay(ants: Any, ant: int, k: int, weights: Any, appeal: Any, key: Any) -> None:
+    """Lay on objects drawn by pheromone x gain, and lift medoids that those can stand in for."""
+    odds, gain, trial, n = ants.odds[ant], ants.gain[ant], ants.trial[ant], len(weights)
+    for item in range(n):
+        odds[item] = appeal[item] * max(gain[item], 0.0) if weights[item] > 0 else 0.0
+    for cluster in range(k):
+        odds[trial[cluster]] = 0.0
+    n_lifts = 1 + below(key, 0, min(MOST_LIFTS, k))
+    targets = np.empty(MOST_LIFTS, np.int64)
+    for lift in range(n_lifts):
+        targets[lift] = _draw(odds, n, uniform(key, 1 + 2 * lift))
+        if targets[lift] >= 0:
+            odds[targets[lift]] = 0.0
+    for lift in range(n_lifts):
+        onto = targets[lift]
+        if onto < 0:
+            break
+        for cluster in range(k):
+            rise = max(ants.loss[ant, cluster, onto] - gain[onto], 0.0) * k / ants.cost[ant]
+            odds[cluster] = 1 / ((rise + LIFT_SOFTENING) * (rise + LIFT_SOFTENING))
+        cluster = _draw(odds, k, uniform(key, 2 + 2 * lift))
+        if cluster >= 0:
+            ants.barred[ant, trial[cluster]] = 1
+            trial[cluster] = onto
+
+
+@twin
+def _settle(ants: Any, ant: int, k: int, weights: Any, table: Any, stale: Any) -> float:
+    """Bring the ledger from the booked medoids to the trial ones, and return their cost."""
+    trial, booked, touched = ants.trial[ant], ants.booked[ant], ants.touched[ant]
+    nearest, first, second = ants.nearest[ant], ants.first[ant], ants.second[ant]
+    gain, loss, n = ants.gain[ant], ants.loss[ant], len(weights)
+    stale[:] = booked[0] < 0
+    for cluster in range(k):
+        touched[cluster] = 0
+        if booked[cluster] >= 0 and booked[cluster] != trial[cluster]:
+            old, new = table[booked[cluster]], table[trial[cluster]]
+            for item in range(n):
+                stale[item] |= min(old[item], new[item]) <= second[item]
+        booked[cluster] = trial[cluster]
+    cost = 0.0
+    for item in range(n):
+        weight = np.float64(weights[item])
+        if stale[item] and weight > 0:
+            row, own, was = table[item], 0, nearest[item]
+            near = far = np.float32(min(ants.cap[ant] / weight, TABLE_CEILING))
+            for cluster in range(k):
+                distance = row[np.uint32(trial[cluster])]
+                own = cluster if distance < near else own
+                near, far = min(near, distance), min(far, max(near, distance))
+            old_near, old_far = first[item], second[item]
+            if own != was or near != old_near:
+                if was >= 0:
+                    _book(row, -weight, old_near, old_far, loss[was], gain)
+                    touched[was] = 1
+                _book(row, weight, near, far, loss[own], gain)
+                touched[own] = 1
+            elif far != old_far:
+                _change_loss(row, weight, near, old_far, far, loss[own])
+                touched[own] = 1
+            nearest[item], first[item], second[item] = own, near, far
+        cost += weight * first[item]
+    least = ants.least_loss[ant]
+    for cluster in range(k):
+        if touched[cluster]:
+            losses = loss[cluster]
+            for item in range(n):
+                least[item] = min(least[item], losses[item])
+    return cost
+
+
+@inline
+def _book(row: Any, weight: float, near: Any, far: Any, loss: Any, gain: Any) -> None:
+    """Enter one object in the ledger, or with a negative weight take it out."""
+    for onto in range(len(row)):
+        further = min(row[onto], far) - near
+        loss[onto] += weight * np.float64(max(further, np.float32(0)))
+        gain[onto] -= weight * np.float64(min(further, np.float32(0)))
+
+
+@inline
+def _change_loss(row: Any, weight: float, near: Any, old_far: Any, far: Any, loss: Any) -> None:
+    """The commonest change, and a cheap one: only an object's second medoid is new."""
+    for onto in range(len(row)):
+        distance = max(row[onto], near)
+        new, old = min(distance, far) - near, min(distance, old_far) - near
+        loss[onto] += weight * (np.float64(new) - np.float64(old))
+
+
+@inline
+def _best_swap(ants: Any, ant: int, k: int, weights: Any, cost: float) -> tuple[int, int]:
+    """The cluster and the object of the swap that saves most, or (-1, -1)."""
+    gain, least, loss, barred = (
+        ants.gain[ant],
+        ants.least_loss[ant],
+        ants.loss[ant],
+        ants.barred[ant],
+    )
+    best_change, best_cluster, best_onto = -LEAST_SAVING * cost, -1, -1
+    for onto in range(len(weights)):
+        if least[onto] - gain[onto] < best_change and weights[onto] > 0 and not barred[onto]:
+            cheapest, lowest = 0, loss[0, onto]
+            for cluster in range(1, k):
+                if loss[cluster, onto] < lowest:
+                    cheapest, lowest = cluster, loss[cluster, onto]
+            least[onto] = lowest
+            if lowest - gain[onto] < best_change:
+                best_change, best_cluster, best_onto = lowest - gain[onto], cheapest, onto
+    return best_cluster, best_onto

@@ -1,0 +1,73 @@
+"""Shortest paths between all nodes of a sparse graph, for 32 sources at a time.
+
+Each source's distances are relaxed in sweeps up and down a spanning tree until none falls. Under
+the path metric the shortest paths seldom leave the minimum tree, so few sweeps are needed.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
+
+from gpuants.backend.cores import over_cores
+from gpuants.backend.device import Array, Device
+from gpuants.backend.jit import twin
+from gpuants.backend.lanes import LANES, full, load, mask_bits, minimum, scratch, store
+from gpuants.ops.space import c_type, padded
+
+
+def path_lengths(device: Device, graph: csr_array, dtype: Any) -> Array:
+    """The table of a connected, symmetric graph, padded with zeros to whole blocks both ways."""
+    n = graph.shape[0]
+    shifted = graph.copy()
+    shifted.data += np.finfo(float).tiny  # The tree would drop edges of length 0.
+    order = depth_first_order(minimum_spanning_tree(shifted), 0, False, False)
+    xp = device.xp
+    table = xp.zeros((padded(n), padded(n)), dtype)
+    indices = (xp.asarray(part, np.int32) for part in (order, graph.indptr, graph.indices))
+    args = *indices, xp.asarray(graph.data, dtype), table
+    n_tiles = len(table) // LANES
+    if device.is_gpu:
+        stale = xp.empty((n_tiles, n), np.uint8)
+        all_args = n, len(table), *args, stale
+        device.bind("path_lengths", "path_lengths", n_tiles, LANES, all_args, REAL=c_type(table))()
+    else:
+        over_cores(_path_lengths, n_tiles, 30.0 * n_tiles * graph.nnz, args)()
+    # A path's two directions sum the same hops in opposite orders, and round differently.
+    return xp.ascontiguousarray(xp.minimum(table, table.T))
+
+
+@twin
+def _path_lengths(
+    first: int, last: int, order: Any, starts: Any, neighbours: Any, lengths: Any, table: Any
+) -> None:
+    n = len(order)
+    reach, stale = scratch(n, table.dtype), np.zeros(n, np.bool_)
+    for tile in range(first, last):
+        for node in range(n):
+            store(reach, node * LANES, full(np.inf, table.dtype))
+        for source in range(tile * LANES, (tile + 1) * LANES):
+            node = min(source, n - 1)
+            reach[node * LANES + source % LANES] = 0
+            for edge in range(starts[node], starts[node + 1]):
+                stale[neighbours[edge]] = True
+        changed, upward = True, True
+        while changed:
+            changed = False
+            for step in range(n):
+                node = order[n - 1 - step if upward else step]
+                if not stale[node]:
+                    continue
+                stale[node] = False
+                best = known = load(reach, node * LANES)
+                for edge in range(starts[node], starts[node + 1]):
+                    best = minimum(best, load(reach, neighbours[edge] * LANES) + lengths[edge])
+                if mask_bits(best < known):
+                    store(reach, node * LANES, best)
+                    changed = True
+                    for edge in range(starts[node], starts[node + 1]):
+                        stale[neighbours[edge]] = True
+            upward = not upward
+        for node in range(n):
+            store(table, (node, tile * LANES), load(reach, node * LANES))

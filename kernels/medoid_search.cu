@@ -1,0 +1,280 @@
+// One iteration of AntKMedoids' ants; ops/medoid_search.py describes the arrays and the ledger.
+// A block is an ant. Its threads stride over the objects, so thread t alone writes the ledger's
+// columns t, t + THREADS, ..., and in the order of the rows: sums never depend on timing.
+#include "colonies.cuh"
+#include "reduce.cuh"
+
+#define FOR_MINE(index, count) for (int index = threadIdx.x; index < (count); index += THREADS)
+constexpr int WARPS = THREADS / 32;
+constexpr double NEVER = 1e308;
+
+struct Ant {
+  const float *table, *weights;
+  int n, k;
+  double cap;
+  int *trial, *booked, *touched, *nearest;
+  float *first, *second;
+  Byte* barred;
+  double *odds, *gain, *least_loss, *loss;
+};
+
+// An object whose two nearest medoids have changed.
+struct Change {
+  int item, was, own;
+  float weight, old_near, old_far, near, far;
+};
+
+struct Swap {
+  double change;
+  int cluster, onto;
+};
+
+// An index in proportion to its odds, or -1 if they are all zero. Each thread sums a stretch,
+// and the one whose stretch holds the draw walks it.
+__device__ int draw(const double* odds, int count, float chance) {
+  __shared__ double of_warp[WARPS];
+  __shared__ int drawn;
+  const int lane = threadIdx.x % 32, stretch = (count + THREADS - 1) / THREADS;
+  const int start = threadIdx.x * stretch, end = min(start + stretch, count);
+  __syncthreads();
+  double mine = 0;
+  for (int index = start; index < end; ++index) mine += odds[index];
+  double through = mine;
+  for (int apart = 1; apart < 32; apart *= 2) {
+    const double lower = __shfl_up_sync(WHOLE_WARP, through, apart);
+    if (lane >= apart) through += lower;
+  }
+  double before = __shfl_up_sync(WHOLE_WARP, through, 1);
+  if (lane == 0) before = 0;
+  if (lane == 31) of_warp[threadIdx.x / 32] = through;
+  if (threadIdx.x == 0) drawn = -1;
+  __syncthreads();
+  double total = 0;
+  for (int warp = 0; warp < WARPS; ++warp) {
+    if (warp == threadIdx.x / 32) before += total;
+    total += of_warp[warp];
+  }
+  // The last object with odds that starts at or before the draw, which rounding cannot miss.
+  double left = total * chance - before;
+  int found = -1;
+  for (int index = start; index < end && left >= 0; ++index)
+    if (odds[index] > 0) left -= odds[index], found = index;
+  if (found >= 0) atomicMax(&drawn, found);
+  __syncthreads();
+  return drawn;
+}
+
+__device__ bool seed(Ant& ant, int* medoids, Key key) {
+  FOR_MINE(item, ant.n) ant.odds[item] = ant.weights[item] * TABLE_CEILING;
+  for (int cluster = 0; cluster < ant.k; ++cluster) {
+    const int medoid = draw(ant.odds, ant.n, uniform(key, cluster));
+    if (medoid < 0) return false;
+    if (threadIdx.x == 0) medoids[cluster] = ant.trial[cluster] = medoid;
+    const float* distances = ant.table + size_t(medoid) * ant.n;
+    FOR_MINE(item, ant.n)
+      ant.odds[item] = fmin(ant.odds[item], double(ant.weights[item]) * distances[item]);
+  }
+  double total = 0;
+  FOR_MINE(item, ant.n) total += ant.odds[item];
+  ant.cap = 2 * block_sum(total);
+  return true;
+}
+
+__device__ void lift_and_lay(const Ant& ant, const double* appeal, double cost, Key key) {
+  FOR_MINE(item, ant.n)
+    ant.odds[item] = ant.weights[item] > 0 ? appeal[item] * fmax(ant.gain[item], 0.0) : 0.0;
+  __syncthreads();
+  FOR_MINE(cluster, ant.k) ant.odds[ant.trial[cluster]] = 0;
+  const int n_lifts = 1 + below(key, 0, min(MOST_LIFTS, ant.k));
+  int targets[MOST_LIFTS];
+  for (int lift = 0; lift < n_lifts; ++lift) {
+    targets[lift] = draw(ant.odds, ant.n, uniform(key, 1 + 2 * lift));
+    if (threadIdx.x == 0 && targets[lift] >= 0) ant.odds[targets[lift]] = 0;
+  }
+  __syncthreads();
+  for (int lift = 0; lift < n_lifts && targets[lift] >= 0; ++lift) {
+    const int onto = targets[lift];
+    FOR_MINE(cluster, ant.k) {
+      const double change = ant.loss[size_t(cluster) * ant.n + onto] - ant.gain[onto];
+      const double rise = fmax(change, 0.0) * ant.k / cost + LIFT_SOFTENING;
+      ant.odds[cluster] = 1 / (rise * rise);
+    }
+    const int cluster = draw(ant.odds, ant.k, uniform(key, 2 + 2 * lift));
+    if (threadIdx.x == 0 && cluster >= 0)
+      ant.barred[ant.trial[cluster]] = 1, ant.trial[cluster] = onto;
+  }
+}
+
+// Find an object's two nearest medoids anew. True if the ledger has to follow.
+__device__ bool reassign(const Ant& ant, int item, Change& change) {
+  const float weight = ant.weights[item];
+  const float* row = ant.table + size_t(item) * ant.n;
+  float near = fmin(ant.cap / weight, TABLE_CEILING), far = near;
+  int own = 0;
+  for (int cluster = 0; cluster < ant.k; ++cluster) {
+    const float distance = row[ant.trial[cluster]];
+    if (distance < near) own = cluster;
+    far = fminf(far, fmaxf(near, distance)), near = fminf(near, distance);
+  }
+  change = {item, ant.nearest[item], own, weight, ant.first[item], ant.second[item], near, far};
+  if (own == change.was && near == change.old_near && far == change.old_far) return false;
+  ant.nearest[item] = own, ant.first[item] = near, ant.second[item] = far;
+  if (change.was >= 0) ant.touched[change.was] = 1;
+  ant.touched[own] = 1;
+  return true;
+}
+
+// No other thread adds to these addresses: the atomics only spare the wait for a load.
+__device__ void book(const Ant& ant, const Change* changes, int n_changes) {
+  FOR_MINE(onto, ant.n) {
+    double gain = ant.gain[onto];
+#pragma unroll 4
+    for (int index = 0; index < n_changes; ++index) {
+      const Change change = changes[index];
+      const float distance = __ldg(ant.table + size_t(change.item) * ant.n + onto);
+      const float old_further = fminf(distance, change.old_far) - change.old_near;
+      const float further = fminf(distance, change.far) - change.near;
+      const double weight = change.weight;
+      double old_loss = fmaxf(old_further, 0.0f);
+      if (change.was != change.own && change.was >= 0) {
+        atomicAdd(ant.loss + size_t(change.was) * ant.n + onto, -weight * old_loss);
+        old_loss = 0;
+      }
+      const double rise = fmaxf(further, 0.0f) - old_loss;
+      if (rise != 0) atomicAdd(ant.loss + size_t(change.own) * ant.n + onto, weight * rise);
+      gain += weight * (double(fminf(old_further, 0.0f)) - fminf(further, 0.0f));
+    }
+    ant.gain[onto] = gain;
+  }
+}
+
+// Bring the ledger from the booked medoids to the trial ones, and return their cost.
+__device__ double settle(const Ant& ant) {
+  __shared__ Change changes[THREADS];
+  __shared__ int changes_of_warp[WARPS];
+  __syncthreads();
+  const bool is_new = ant.booked[0] < 0;
+  FOR_MINE(cluster, ant.k) ant.touched[cluster] = 0;
+  // Here `odds` holds each object's distance to the nearest medoid that came or went.
+  FOR_MINE(item, ant.n) ant.odds[item] = is_new ? 0 : NEVER;
+  for (int cluster = 0; cluster < ant.k && !is_new; ++cluster) {
+    if (ant.booked[cluster] == ant.trial[cluster]) continue;
+    const float* gone = ant.table + size_t(ant.booked[cluster]) * ant.n;
+    const float* come = ant.table + size_t(ant.trial[cluster]) * ant.n;
+    FOR_MINE(item, ant.n)
+      ant.odds[item] = fmin(ant.odds[item], double(fminf(gone[item], come[item])));
+  }
+  __syncthreads();
+  FOR_MINE(cluster, ant.k) ant.booked[cluster] = ant.trial[cluster];
+
+  double cost = 0;
+  for (int start = 0; start < ant.n; start += THREADS) {
+    const int item = start + threadIdx.x, lane = threadIdx.x % 32;
+    Change change;
+    bool changed = false;
+    if (item < ant.n && ant.weights[item] > 0) {
+      changed = ant.odds[item] <= ant.second[item] && reassign(ant, item, change);
+      cost += double(ant.weights[item]) * ant.first[item];
+    }
+    const unsigned votes = __ballot_sync(WHOLE_WARP, changed);
+    if (lane == 0) changes_of_warp[threadIdx.x / 32] = __popc(votes);
+    __syncthreads();
+    int place = __popc(votes & ((1u << lane) - 1)), n_changes = 0;
+    for (int warp = 0; warp < WARPS; ++warp) {
+      if (warp == threadIdx.x / 32) place += n_changes;
+      n_changes += changes_of_warp[warp];
+    }
+    if (changed) changes[place] = change;
+    __syncthreads();
+    if (n_changes) book(ant, changes, n_changes);
+  }
+  cost = block_sum(cost);
+  for (int cluster = 0; cluster < ant.k; ++cluster) {
+    if (!ant.touched[cluster]) continue;
+    const double* loss = ant.loss + size_t(cluster) * ant.n;
+    FOR_MINE(item, ant.n) ant.least_loss[item] = fmin(ant.least_loss[item], loss[item]);
+  }
+  return cost;
+}
+
+__device__ __forceinline__ Swap better(Swap one, Swap other) {
+  const bool tie = other.change == one.change;
+  return (tie ? other.onto < one.onto : other.change < one.change) ? other : one;
+}
+
+// The swap that saves most; `onto` is -1 if none saves anything.
+__device__ Swap best_swap(const Ant& ant, double cost) {
+  __shared__ Swap of_warp[WARPS];
+  Swap best = {-LEAST_SAVING * cost, -1, -1};
+  FOR_MINE(onto, ant.n) {
+    const double gain = ant.gain[onto];
+    if (ant.least_loss[onto] - gain >= best.change || ant.weights[onto] == 0 || ant.barred[onto])
+      continue;
+    double lowest = NEVER;
+    int cheapest = 0;
+    for (int cluster = 0; cluster < ant.k; ++cluster) {
+      const double loss = ant.loss[size_t(cluster) * ant.n + onto];
+      if (loss < lowest) lowest = loss, cheapest = cluster;
+    }
+    ant.least_loss[onto] = lowest;
+    best = better(best, {lowest - gain, cheapest, onto});
+  }
+  for (int apart = 16; apart > 0; apart /= 2)
+    best = better(best, {__shfl_xor_sync(WHOLE_WARP, best.change, apart),
+                         __shfl_xor_sync(WHOLE_WARP, best.cluster, apart),
+                         __shfl_xor_sync(WHOLE_WARP, best.onto, apart)});
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = best;
+  __syncthreads();
+  for (int warp = 0; warp < WARPS; ++warp) best = better(best, of_warp[warp]);
+  return best;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) medoid_search(
+    const float* table, long long n, long long padded_k, long long n_ants, const float* weights,
+    const double* appeal, const Colony* colonies, int* all_medoids, double* costs, double* caps,
+    int* trial, int* booked, int* touched, int* nearest, float* first, float* second,
+    Byte* barred, double* odds, double* gain, double* least_loss, double* loss) {
+  const Colony colony = colonies[blockIdx.x / n_ants];
+  if (colony.status != RUNNING) return;
+  const long long of_colony = blockIdx.x / n_ants * n;
+  const long long slots = blockIdx.x * padded_k, items = blockIdx.x * n;
+  Ant ant = {table, weights + of_colony, int(n), colony.n_clusters, caps[blockIdx.x],
+             trial + slots, booked + slots, touched + slots, nearest + items, first + items,
+             second + items, barred + items, odds + items, gain + items, least_loss + items,
+             loss + slots * n};
+  int* medoids = all_medoids + slots;
+  const int iteration = colony.n_iter;
+  double kept_cost = iteration ? costs[blockIdx.x] : NEVER;
+
+  const int n_tries = iteration ? (ant.k + MEDOIDS_A_TRY - 1) / MEDOIDS_A_TRY : 1;
+  for (int attempt = 0; attempt < n_tries; ++attempt) {
+    const Key key = substream(ant_key(colony, CENTRES, blockIdx.x % n_ants), attempt);
+    if (iteration)
+      lift_and_lay(ant, appeal + of_colony, kept_cost, key);
+    else if (!seed(ant, medoids, key))
+      return;
+    bool barring = iteration > 0;
+    double cost, previous = NEVER;
+    while (true) {
+      cost = settle(ant);
+      const Swap swap = best_swap(ant, cost);
+      if (swap.onto >= 0 && cost < previous) {
+        if (threadIdx.x == 0) ant.trial[swap.cluster] = swap.onto;
+        previous = cost;
+      } else if (barring) {
+        FOR_MINE(item, ant.n) ant.barred[item] = 0;
+        barring = false, previous = NEVER;
+      } else {
+        break;
+      }
+    }
+    if (cost <= kept_cost) {
+      kept_cost = cost;
+      FOR_MINE(cluster, ant.k) medoids[cluster] = ant.trial[cluster];
+    } else {
+      FOR_MINE(cluster, ant.k) ant.trial[cluster] = medoids[cluster];
+      settle(ant);
+    }
+  }
+  if (threadIdx.x == 0) costs[blockIdx.x] = kept_cost, caps[blockIdx.x] = ant.cap;
+}
