@@ -4,6 +4,12 @@
 #include "space.cuh"
 enum { TOTAL, MEAN, WCSS, SILHOUETTE, DAVIES_BOULDIN, CALINSKI_HARABASZ };
 
+template <class Term> __device__ __forceinline__ double sum_over(int count, Term term) {
+  double sum = 0;
+  for (int i = threadIdx.x % 32; i < count; i += 32) sum += term(i);
+  return warp_sum(sum);
+}
+
 extern "C" __global__ void __launch_bounds__(128) costs(
     SPACE_PARAMETERS, const Colony* __restrict__ colonies, long long objective, long long n_colonies,
     long long n_ants, long long most_clusters, long long n_groups, long long n_slices, long long n_middles,
@@ -17,11 +23,6 @@ extern "C" __global__ void __launch_bounds__(128) costs(
   if (c >= n_colonies || colonies[c].status != RUNNING) return;
   const int lane = threadIdx.x % 32, k = colonies[c].n_clusters;
   parts += ant * n_groups * n_slices, centres += ant * most_clusters * d, sizes += ant * most_clusters;
-  const auto sum_over = [&](int count, auto term) {
-    double sum = 0;
-    for (int i = lane; i < count; i += 32) sum += term(i);
-    return warp_sum(sum);
-  };
   const auto to_centre = [&](int j, const real* point) -> double {
     return distance_of(raw_distance(space, centres + j * d, 1, point));
   };

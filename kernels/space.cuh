@@ -28,27 +28,38 @@ struct Space {
 __device__ __forceinline__ float power(float base, float exponent) {
   return exp2f(exponent * __log2f(base));
 }
-__device__ __forceinline__ double power(double base, double exponent) { return pow(base, exponent); }
+// Unrolled copies of this long function would take seconds to compile.
+__device__ __attribute__((noinline)) double power(double base, double exponent) { return pow(base, exponent); }
 
-// Raw distances of COUNT pairs. `each_gap(use)` calls `use(pair, difference)` for every feature.
-template <int COUNT, class EachGap>
-__device__ __forceinline__ void fold_gaps(real order, EachGap each_gap, real (&raw)[COUNT]) {
-#pragma unroll
-  for (int j = 0; j < COUNT; ++j) raw[j] = 0;
-  each_gap([&](int j, real gap) {
-    if (METRIC == EUCLIDEAN || METRIC == COSINE) raw[j] = fma(gap, gap, raw[j]);
+// Folds the differences in each feature into the raw distances of COUNT pairs.
+template <int COUNT> struct Fold {
+  real order, raw[COUNT], inverse[COUNT], powers[COUNT];
+  bool is_second_pass;
+
+  __device__ __forceinline__ void operator()(int j, real gap) {
+    if (is_second_pass) powers[j] += power(min(fabs(gap) * inverse[j], real(1)), order);
+    else if (METRIC == EUCLIDEAN || METRIC == COSINE) raw[j] = fma(gap, gap, raw[j]);
     else if (METRIC == MANHATTAN) raw[j] += fabs(gap);
     else raw[j] = max(raw[j], fabs(gap));
-  });
+  }
+};
+
+// `each_gap(use)` calls `use(pair, difference)` for every pair and feature.
+template <int COUNT, class EachGap>
+__device__ __forceinline__ void fold_gaps(real order, EachGap each_gap, real (&raw)[COUNT]) {
+  Fold<COUNT> fold{order};
+  each_gap(fold);
   if constexpr (METRIC == MINKOWSKI) {
     // Powers of shares of the largest gap neither overflow nor all vanish, at any order.
-    real inverse[COUNT], sum[COUNT];
 #pragma unroll
-    for (int j = 0; j < COUNT; ++j) inverse[j] = 1 / max(raw[j], real(1e-36)), sum[j] = 0;
-    each_gap([&](int j, real gap) { sum[j] += power(min(fabs(gap) * inverse[j], real(1)), order); });
+    for (int j = 0; j < COUNT; ++j) fold.inverse[j] = 1 / max(fold.raw[j], real(1e-36));
+    fold.is_second_pass = true;
+    each_gap(fold);
 #pragma unroll
-    for (int j = 0; j < COUNT; ++j) raw[j] *= power(max(sum[j], real(1)), 1 / order);
+    for (int j = 0; j < COUNT; ++j) fold.raw[j] *= power(max(fold.powers[j], real(1)), 1 / order);
   }
+#pragma unroll
+  for (int j = 0; j < COUNT; ++j) raw[j] = fold.raw[j];
 }
 
 // Between a point whose coordinates lie `step` apart and one whose coordinates are adjacent.
@@ -56,7 +67,7 @@ __device__ __forceinline__ real raw_distance(const Space& space, const real* poi
                                              const real* centre) {
   if (METRIC == TABLE) return space.table[(long long)*centre * space.n + (long long)*point];
   real raw[1];
-  fold_gaps(space.order, [&](auto use) {
+  fold_gaps(space.order, [&](Fold<1>& use) {
 #pragma unroll 8
     for (int f = 0; f < space.d(); ++f) use(0, point[f * step] - centre[f]);
   }, raw);
@@ -65,24 +76,24 @@ __device__ __forceinline__ real raw_distance(const Space& space, const real* poi
 
 // From each thread's object to `count` centres, `pitch` apart. The whole block must call it with
 // the same centres. Entries past `count` repeat the last.
-template <int TILE>
+template <int COUNT>
 __device__ __forceinline__ void raw_distances(const Space& space, int object, const real* centres,
-                                              long long pitch, int count, real (&raw)[TILE]) {
+                                              long long pitch, int count, real (&raw)[COUNT]) {
   const real* point = space.point(object);
   if constexpr (FEATURES > 0) {
 #pragma unroll
-    for (int j = 0; j < TILE; ++j)
+    for (int j = 0; j < COUNT; ++j)
       raw[j] = raw_distance(space, point, 32, centres + min(j, count - 1) * pitch);
   } else {
     // With many features, each coordinate is read once for the tile, against wide shared loads.
     constexpr int CHUNK = 64;
-    __shared__ __align__(16) real staged[CHUNK][TILE];
-    fold_gaps(space.order, [&](auto use) {
+    __shared__ __align__(16) real staged[CHUNK][COUNT];
+    fold_gaps(space.order, [&](Fold<COUNT>& use) {
       for (int first = 0; first < space.d(); first += CHUNK) {
         const int width = min(CHUNK, space.d() - first);
         __syncthreads();
-        for (int cell = threadIdx.x; cell < width * TILE; cell += blockDim.x) {
-          const int f = cell / TILE, j = cell % TILE;
+        for (int cell = threadIdx.x; cell < width * COUNT; cell += blockDim.x) {
+          const int f = cell / COUNT, j = cell % COUNT;
           staged[f][j] = centres[min(j, count - 1) * pitch + first + f];
         }
         __syncthreads();
@@ -90,7 +101,7 @@ __device__ __forceinline__ void raw_distances(const Space& space, int object, co
         for (int f = 0; f < width; ++f) {
           const real coordinate = point[32 * (first + f)];
 #pragma unroll
-          for (int j = 0; j < TILE; ++j) use(j, coordinate - staged[f][j]);
+          for (int j = 0; j < COUNT; ++j) use(j, coordinate - staged[f][j]);
         }
       }
     }, raw);

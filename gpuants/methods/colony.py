@@ -26,14 +26,18 @@ def run_colonies(
     any_running: Callable[[], bool],
     max_iter: int,
     record: Callable[[int, float], None] | None = None,
+    time_limit: float | None = None,
 ) -> None:
     """Call `advance(n_iterations)` until every colony has stopped or `time_limit` has passed.
 
     The stretches' lengths follow the clock, so results must not depend on them. `any_running`
     reads from the device, and so waits for it. `record(iteration, seconds)` is called every
     `record_every` iterations. The clock starts after the first iteration, which compiles.
+    `time_limit` replaces the estimators' own, for a method that spends some of that elsewhere.
     """
-    time_limit = getattr(batch.settings, "time_limit", None) or np.inf
+    if time_limit is None:
+        time_limit = getattr(batch.settings, "time_limit", None) or np.inf
+    time_limit = max(time_limit, 1e-9)
     record_every = getattr(batch.settings, "record_every", None) if record else None
     started = None
     done, stretch = 0, 1

@@ -54,7 +54,7 @@ class Shelokar(LabellingColony):
         alpha: float = 1.0,
         q0: float = 0.0,
         evaporation: float = 0.02,
-        initial_pheromone: float | tuple[float, float] = 0.01,
+        initial_pheromone: float | tuple[float, float] = 0.1,
         deposit: str = "relative",
         mutation_rate: float = 0.01,
         k_range: tuple[int, int] = (2, 10),

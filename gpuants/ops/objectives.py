@@ -24,7 +24,7 @@ from gpuants.ops.silhouette import plan_silhouettes
 from gpuants.ops.space import TABLE, DeviceSpace
 from gpuants.ops.spreads import plan_spreads
 
-# Each objective, and the power of the distance unit in its cost. The order is kernels/objectives.cu's.
+# Each objective, in the order of kernels/objectives.cu, and the power of the unit in its cost.
 OBJECTIVES = {
     "total_distance": 1,
     "mean_distance": 1,

@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.emulator import cuda_on_cpu, nvrtc
 
-state = SimpleNamespace(recording=None, reverse=False, launches=0)
+state = SimpleNamespace(recording=None, reverse=False, skipped_share=0.0, launches=0)
 
 
 class DeviceArray:
@@ -123,7 +123,7 @@ def asnumpy(source):
 
 def empty(shape, dtype=float):
     junk = _on_device(np.empty)(shape, dtype)
-    junk.memory.reshape(-1).view(np.uint8)[:] = 0xFF
+    junk.memory.reshape(-1).view(np.uint8)[: 2**26] = 0xFF
     return junk
 
 
@@ -154,7 +154,7 @@ class RawModule:
 
             def run():
                 state.launches += 1
-                kernel.reverse = state.reverse
+                kernel.reverse, kernel.skipped_share = state.reverse, state.skipped_share
                 kernel(grid, block, memory, shared_mem)
 
             run() if state.recording is None else state.recording.append(run)
