@@ -1,0 +1,70 @@
+"""Merging the closest pair of weighted centres again and again, on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuants.backend.cores import over_cores
+from gpuants.backend.jit import twin
+
+
+def merge_close_centres(
+    centres: np.ndarray, sizes: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merge while a colony's closest pair is within its limit. Return the new centres and sizes.
+
+    `centres` is (colonies, k, d). A centre of size 0 takes no part, and an absorbed one gets it.
+    """
+    by_feature, sizes = np.array(centres.transpose(0, 2, 1), float, order="C"), sizes.astype(float)
+    args = by_feature, sizes, np.square(limits, dtype=float)
+    over_cores(_merge, len(sizes), centres.size * sizes.shape[1], args)()
+    return by_feature.transpose(0, 2, 1), sizes
+
+
+@twin
+def _find_nearest(centres: Any, sizes: Any, one: int, squares: Any) -> int:
+    """Fill `squares` with the squared distances from centre `one` to the others in use."""
+    for other in range(len(sizes)):
+        squares[other] = 0.0 if sizes[other] else np.inf
+    squares[one] = np.inf
+    for f in range(len(centres)):
+        own = centres[f, one]
+        for other in range(len(sizes)):
+            squares[other] += (centres[f, other] - own) * (centres[f, other] - own)
+    return _least(squares)
+
+
+@twin
+def _least(values: Any) -> int:
+    found, least = 0, np.inf
+    for place in range(len(values)):
+        if values[place] < least:
+            found, least = place, values[place]
+    return found
+
+
+@twin
+def _merge(first: int, last: int, all_centres: Any, all_sizes: Any, limits: Any) -> None:
+    """No pair is closer than the lesser of its `bounds`, so only the least needs checking."""
+    k = all_sizes.shape[1]
+    squares, bounds = np.empty(k), np.empty(k)
+    for c in range(first, last):
+        centres, sizes = all_centres[c], all_sizes[c]
+        for one in range(k):
+            bounds[one] = 0.0 if sizes[one] else np.inf
+        while True:
+            one = _least(bounds)
+            if bounds[one] > limits[c]:
+                break
+            other = _find_nearest(centres, sizes, one, squares)
+            if squares[other] > bounds[one]:
+                bounds[one] = squares[other]
+                continue
+            one, other = min(one, other), max(one, other)
+            share = sizes[other] / (sizes[one] + sizes[other])
+            for f in range(len(centres)):
+                centres[f, one] += share * (centres[f, other] - centres[f, one])
+            sizes[one] += sizes[other]
+            sizes[other], bounds[other] = 0, np.inf
+            # Any gap that shrank ends at the merged centre, so its own bound covers them all.
+            bounds[one] = squares[_find_nearest(centres, sizes, one, squares)]
