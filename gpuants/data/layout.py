@@ -51,8 +51,8 @@ def find_body(sheet: Sheet, header: int | None) -> Body:
         if len(rows := np.flatnonzero(~is_blank(column))):
             raise ValueError(
                 f"row {row_numbers[rows[0]]} has more fields than the header"
-                f" (an extra one is {column[rows[0]].as_py()!r}); quote cells that hold the separator, "
-                "or set data.separator or data.header"
+                f" (an extra one is {column[rows[0]].as_py()!r}); quote cells that hold "
+                "the separator, or set data.separator or data.header"
             )
     kept = [
         index

@@ -21,7 +21,8 @@ from gpuants.ops.space import make_space
 SCAN_ROWS = 5000
 RESAMPLES = 4
 _SMALL_GROUP_SHARE = 0.01
-_SCAN_SHARE_OF_WORK = 0.8
+_SCAN_SHARE_OF_WORK = 0.7
+_SCAN_PATIENCE = 3  # The last hundredth of a percent of the cost does not change which k is best.
 _OF_THE_INPUT = ("n_features_in_", "feature_names_in_")
 
 
@@ -99,6 +100,10 @@ class _Chooser:
         colony.check_params()
         return colony
 
+    def _time_for(self, share: float) -> float | None:
+        limit = getattr(self.estimator, "time_limit", None)
+        return limit and limit * share
+
     def _take(self, rows: np.ndarray) -> Any:
         return take_rows(self.X, rows, self.metric == "precomputed")
 
@@ -133,7 +138,11 @@ class _Chooser:
     def _fit_resamples(self, sample: np.ndarray, ks: list[int]) -> tuple[list[list], list[Any]]:
         """Fits at each k to the sample, then to each resample; and the rows of each resample."""
         seeds = self.generator.integers(2**31, size=1 + RESAMPLES).tolist()
-        plain = {"target_cost": None, "record_every": None}
+        plain: dict[str, Any] = {"target_cost": None, "record_every": None}
+        if getattr(self.estimator, "n_iter_no_change", None) == "auto":
+            plain["n_iter_no_change"] = _SCAN_PATIENCE
+        n_batches = 1 if self.estimator._takes_weights else len(seeds)
+        plain["time_limit"] = self._time_for(_SCAN_SHARE_OF_WORK / n_batches)
         fits = [[self._at(k, random_state=seed, **plain) for k in ks] for seed in seeds]
 
         def part(done: int, total: int) -> Progress:
@@ -172,7 +181,8 @@ class _Chooser:
 
     def _fit_without(self, groups: list[np.ndarray], k: int, sample: np.ndarray) -> None:
         """Fit k clusters to the other rows, and add each group as a cluster of its own."""
-        final, X, weights = self._at(k), self.X, self.weights
+        final = self._at(k, time_limit=self._time_for(1 - _SCAN_SHARE_OF_WORK))
+        X, weights = self.X, self.weights
         stand_ins = np.arange(len(self.points))
         if groups:
             # Copies of ordinary rows take their places, so that per-row results keep their shape.

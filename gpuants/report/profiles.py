@@ -51,13 +51,13 @@ class Profiles:
         return f"{share:.1%}" if share >= 0.0005 else "<0.1%"
 
     def sections(self, source: Source) -> list[Section]:
-        return [self._sizes(), self._profile(), self._typical(source)]
+        return [self.sizes_section("Clusters"), self._profile(), self._typical(source)]
 
     def _badge(self, position: int) -> str:
         cluster = self.clusters[position]
         return f'<span class="dot" style="background:{colour_of(cluster)}"></span>{cluster}'
 
-    def _sizes(self) -> Section:
+    def sizes_section(self, title: str) -> Section:
         rows = [
             _cells([self._badge(c), f"{self.sizes[c]:,}", escape(self.share(c))], "number")
             + _cells([escape(self.description(c))], "words")
@@ -67,7 +67,7 @@ class Profiles:
         head += _cells(["what sets it apart (mean)"], "words", "th")
         cut = len(self.shown) < len(self.clusters)
         text = f"The {len(self.shown)} largest of {len(self.clusters)} clusters." if cut else ""
-        return Section("Clusters", text, html=_STYLE + _table(head, rows))
+        return Section(title, text, html=_STYLE + _table(head, rows))
 
     def _profile(self) -> Section:
         X, features = self.dataset.original, self.dataset.features
