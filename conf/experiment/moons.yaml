@@ -13,7 +13,9 @@ study:
   title: Ant colonies on two moons
   arms:
     ACOC: [method=acoc, "method.max_iter=1,2,5,10,20,35,50,75,100"]
-    MACOC: [method=macoc, "method.max_iter=1,2,5,10,20,35,50,75,100"]
+    MACOC: [method=macoc, method.relabel=false, "method.max_iter=1,2,5,10,20,35,50,75,100"]
+    # The estimator's default: a last pass gives each object to its nearest medoid.
+    MACOC, relabelled: [method=macoc, "method.max_iter=1,2,5,10,20,35,50,75,100"]
     k-means: [method=kmeans]
     k-medoids: [method=kmedoids]
     spectral: [method=spectral]

@@ -53,7 +53,7 @@ def _table(finals: dict[str, pd.DataFrame]) -> Section:
 def _clusters(results: Results, finals: dict[str, pd.DataFrame]) -> Section:
     dataset = results.dataset(results.finished.index[0])
     has_truth = dataset.truth is not None
-    figure, panels = panel_grid(len(finals) + has_truth, (2.75, 2.3), most_columns=4)
+    figure, panels = panel_grid(len(finals) + has_truth, (3.1, 2.3), most_columns=4)
     if has_truth:
         _scatter(panels.pop(0), dataset.X, pd.factorize(dataset.truth)[0], "True classes\n")
     for panel, (name, runs) in zip(panels, finals.items(), strict=True):
