@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
-import psutil
 
 from gpuants.backend.cores import core_count
+from gpuants.backend.memory import free_host_memory
 from gpuants.resources import resource_folder
 
 DEVICES = ("auto", "cpu", "gpu")
@@ -48,7 +48,7 @@ class Device:
         return np.array(array)
 
     def free_memory(self) -> int:
-        return psutil.virtual_memory().available
+        return free_host_memory()
 
     def repeat(self, steps: Sequence[Step]) -> Callable[[int], None]:
         """Return a function that runs the steps, in order, a given number of times."""

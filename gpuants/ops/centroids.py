@@ -6,11 +6,14 @@ import numpy as np
 
 from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step, in_order
-from gpuants.backend.jit import twin
-from gpuants.backend.lanes import LANES, scratch
+from gpuants.backend.jit import inline, twin
+from gpuants.backend.lanes import LANES, full, lane_sum, load, scratch, where
 from gpuants.ops.cluster_sums import ANTS_A_PASS, SUM_THREADS, clusters_a_pass, sum_by_cluster
 from gpuants.ops.colonies import RUNNING, Ants
 from gpuants.ops.space import DeviceSpace, c_type, padded
+
+# On the CPU, up to this many sums it is quicker to pass over the objects once for each.
+_FEW_SUMS = 20
 
 
 def slice_length(device: Device, n_objects: int, n_features: int) -> int:
@@ -57,7 +60,7 @@ def plan_centroids(device: Device, space: DeviceSpace, colonies: Array, ants: An
         over_cores(
             _sum_slices,
             n_colonies * n_slices * -(-n_ants // ANTS_A_PASS),
-            ants.labels.size * (1 + n_features // LANES),
+            ants.labels.size * (min(1, k * (n_features + 1) / _FEW_SUMS) + n_features / 12),
             (space, colonies, length, ants.labels, partial),
         ),
         over_cores(
@@ -67,6 +70,22 @@ def plan_centroids(device: Device, space: DeviceSpace, colonies: Array, ants: An
             (colonies, partial, ants.centres, ants.sizes),
         ),
     )
+
+
+@inline
+def _sum_masked(
+    blocks: Any, start: int, stop: int, weights: Any, labels: Any, k: int, sums: Any
+) -> None:
+    n_features = blocks.shape[1]
+    for j in range(k):
+        for f in range(n_features + 1):
+            total = full(0, sums.dtype)
+            for i in range(start, stop, LANES):
+                weight = where(load(labels, i) == j, load(weights, i), 0)
+                total += (
+                    weight * load(blocks, i * n_features + f * LANES) if f < n_features else weight
+                )
+            sums[j, f] = lane_sum(total)
 
 
 @twin
@@ -85,6 +104,12 @@ def _sum_slices(
         count = (task % n_passes + 1) * n_ants // n_passes - first_ant
         start, stop = piece * length, min((piece + 1) * length, space.n_objects)
         weights = space.weights[c % len(space.weights)]
+        if k * n_columns <= _FEW_SUMS:
+            for ant in range(first_ant, first_ant + count):
+                _sum_masked(
+                    space.blocks, start, stop, weights, labels[c, ant], k, partial[c, ant, piece]
+                )
+            continue
         for column in range(0, n_columns, LANES):
             sum_by_cluster(
                 space.rows, column, start, stop, weights, labels[c], first_ant, count, k, sums

@@ -66,7 +66,8 @@ def raw_distances(
     done = 0
     if space.metric == EUCLIDEAN or space.metric == COSINE:
         # Four sums at once keep the arithmetic units busy.
-        while done + 4 <= count:
+        while done + 4 <= count or (count > 4 and done + 1 < count):
+            done = min(done, count - 4)  # A last, short group overlaps the one before.
             first = second = third = fourth = full(0, raw.dtype)
             for f in range(n_features):
                 coordinate = load(space.blocks, at + f * LANES)

@@ -32,7 +32,7 @@ from gpuants.backend.lanes import (
 from gpuants.ops.colonies import LABELS, RUNNING, Ants, ant_key
 from gpuants.ops.medoid_trail import MedoidTrail, medoid_level
 from gpuants.ops.metric import raw_distances, with_closeness
-from gpuants.ops.space import DeviceSpace, c_type
+from gpuants.ops.space import EUCLIDEAN, DeviceSpace, c_type
 
 # Which centres guide an ant. The same numbers as in kernels/sampling.cu.
 NO_CENTRES, LEADERS_CENTRES, OWN_CENTRES = range(3)
@@ -106,6 +106,16 @@ def _spin(cumulative: Any, width: int, first_cluster: int, point: Any, chosen: A
     return where(point < load(cumulative, (width - 1) * LANES), cluster, chosen)
 
 
+@inline
+def _relative_pulls(attraction: Any, c: int, k: int, start: int, pulls: Any) -> None:
+    """pheromone^alpha for a block of objects, relative to each object's largest."""
+    top = full(-1e30, np.float32)
+    for j in range(k):
+        top = maximum(top, load(attraction, (c, j, start)))
+    for j in range(k):
+        store(pulls, j * LANES, exp2(load(attraction, (c, j, start)) - top))
+
+
 @twin
 def _sample(
     first: int,
@@ -122,7 +132,7 @@ def _sample(
 ) -> None:
     _, n_ants, most_clusters, n_features = centres.shape
     group = 1 if guide == OWN_CENTRES else n_ants
-    scores = scratch(_TILE, np.float32)
+    scores, pulls = scratch(_TILE, np.float32), scratch(most_clusters, np.float32)
     weights, ties = scratch(_TILE, np.float32), scratch(_TILE, np.float32)  # Both cumulative.
     for task in range(first, last):
         c, block = divmod(task, labels.shape[2] // LANES)
@@ -132,6 +142,12 @@ def _sample(
         objects = lane_numbers() + start
         q0, beta = colony.q0, colony.beta
         stretch = 1 / max(1 - q0, 1e-12)
+        # At the usual beta, ants with their own centres can share all the powers, and only divide.
+        is_linear = False
+        if attraction is not None and guide == OWN_CENTRES:
+            is_linear = beta == 2 and space.metric == EUCLIDEAN
+            if is_linear:
+                _relative_pulls(attraction, c, colony.n_clusters, start, pulls)
         for first_ant in range(0, n_ants, group):
             guide_ant = order[c, 0] if guide == LEADERS_CENTRES else first_ant
             top = full(-1e30, np.float32)
@@ -150,18 +166,22 @@ def _sample(
                             trail, c, colony, medoids[c, first_ant, tile + j], start
                         )
                         score = colony.alpha * log2(level)
-                    if guide != NO_CENTRES:
+                    if is_linear:
+                        score = load(pulls, (tile + j) * LANES) / (load(scores, j * LANES) + 1e-24)
+                    elif guide != NO_CENTRES:
                         score = with_closeness(space, score, beta, load(scores, j * LANES))
                     store(scores, j * LANES, score)
                     top = maximum(top, score)
                 weight = tied = full(0, np.float32)
                 for j in range(width):
                     score = load(scores, j * LANES)
-                    weight += exp2(score - top)
+                    weight += score if is_linear else exp2(score - top)
                     tied = where(score == top, tied + 1, tied)
                     store(weights, j * LANES, weight)
                     store(ties, j * LANES, tied)
-                total = total * exp2(earlier_top - top) + weight if tile else weight
+                if tile and not is_linear:
+                    total *= exp2(earlier_top - top)
+                total += weight
                 n_tied = where(earlier_top == top, n_tied + tied, tied)
 
                 for ant in range(first_ant, first_ant + group):
