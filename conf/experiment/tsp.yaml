@@ -6,7 +6,7 @@ defaults:
 hydra:
   mode: MULTIRUN
   sweeper:
-    params: {seed: range(10), method.max_iter: 300}
+    params: {seed: range(10), method.max_iter: 500}
 study:
   title: Three ant colonies for the travelling salesman
   arms:

@@ -11,16 +11,14 @@ from gpuants.backend.device import Device, on_host
 from gpuants.backend.lanes import LANES
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
-from gpuants.methods.colony import Snapshot, run_colonies
 from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, between, one_of, whole
+from gpuants.methods.ranked_search import search
 from gpuants.methods.tsp_colonies import VARIANTS, Colonies, recipe
 from gpuants.methods.tsp_problem import METRICS, Problem, make_problem
-from gpuants.ops.colonies import RUNNING, read_colonies
-from gpuants.ops.tour_lengths import follow_links
+from gpuants.ops.ranking import HISTORY_RING
 from gpuants.ops.tour_trails import row_size
 
 MOST_CITIES_FOR_ANT_SYSTEM = 5_000
-_MOST_TIMED_ITERATIONS = 10**7
 
 
 class AntTSP(AntEstimator):
@@ -76,6 +74,11 @@ class AntTSP(AntEstimator):
     4.0
     """
 
+    variant: str
+    metric: str
+    q0: float | None
+    history_: np.ndarray
+
     cost_name = "tour_length"
     _per_colony = frozenset(
         {"max_iter", "target_cost", "alpha", "beta", "q0", "evaporation", "local_evaporation"}
@@ -114,23 +117,7 @@ class AntTSP(AntEstimator):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self.variant = variant
-        self.metric = metric
-        self.local_search = local_search
-        self.n_ants = n_ants
-        self.n_candidates = n_candidates
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.target_cost = target_cost
-        self.alpha = alpha
-        self.beta = beta
-        self.q0 = q0
-        self.evaporation = evaporation
-        self.local_evaporation = local_evaporation
-        self.record_every = record_every
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -153,59 +140,30 @@ class AntTSP(AntEstimator):
                 f"got {data.n_spots:,}; use 'max_min' or 'acs'"
             )
 
-    def _iterations(self, problem: Problem) -> int:
-        if self.max_iter is not None or self.time_limit is None:
-            return self.max_iter or 1000
-        quickest_iteration = 2e-6 + 1e-8 * problem.n_spots  # Only to size the history.
-        return math.ceil(min(self.time_limit / quickest_iteration, _MOST_TIMED_ITERATIONS))
-
     def _colony_bytes(self, data: Problem, device: Device) -> int:
         plan = recipe(self, data.n_spots)
         a_city = 12 * plan.n_ants + 12 * row_size(plan.variant, data.n_spots) + 8
-        return data.n_spots * a_city + 8 * self._iterations(data)
+        return data.n_spots * a_city + 8 * HISTORY_RING
 
     @classmethod
     def _fit_batch(cls, batch: Batch) -> None:
-        problem, device = batch.data, batch.device
-        for estimator in batch.estimators:
-            estimator.snapshots_ = []
+        problem = batch.data
         if problem.n_spots <= 3:  # There is only one tour.
             for estimator in batch.estimators:
-                estimator._keep(problem, np.arange(problem.n_spots), np.zeros(1))
-                estimator.pheromone_ = csr_array((problem.n_cities, problem.n_cities))
+                estimator.n_iter_, estimator.history_, estimator.snapshots_ = 1, np.zeros(1), []
+                no_trails = csr_array((problem.n_cities, problem.n_cities))
+                estimator._keep(problem, problem.tour(np.arange(problem.n_spots)), no_trails)
             return
+        colonies = Colonies(batch)
+        search(batch, colonies.states, colonies.ranking, colonies.plan(), colonies.best_tours)
+        results = zip(batch.estimators, colonies.best_tours(), colonies.pheromone(), strict=True)
+        for estimator, tour, trails in results:
+            estimator._keep(problem, tour.copy(), trails)
 
-        max_iter = np.array([estimator._iterations(problem) for estimator in batch.estimators])
-        colonies = Colonies(batch, max_iter)
-
-        def record(iteration: int, seconds: float) -> None:
-            n_iter = read_colonies(device, colonies.states)["n_iter"]
-            best_links = device.to_host(colonies.best_links)
-            for colony in np.flatnonzero(n_iter == iteration):
-                tour = problem.tour(follow_links(best_links[colony]))
-                batch.estimators[colony].snapshots_.append(Snapshot(iteration, seconds, tour))
-
-        run_colonies(
-            batch,
-            device.repeat(colonies.plan()),
-            lambda: bool((read_colonies(device, colonies.states)["status"] == RUNNING).any()),
-            int(max_iter.max()),
-            record,
-        )
-        n_iter = read_colonies(device, colonies.states)["n_iter"]
-        best_links = device.to_host(colonies.best_links)
-        history = device.to_host(colonies.ranking.history[:, : n_iter.max()])
-        for colony, (estimator, trails) in enumerate(
-            zip(batch.estimators, colonies.pheromone(), strict=True)
-        ):
-            spots = follow_links(best_links[colony])
-            estimator._keep(problem, spots, history[colony, : n_iter[colony]])
-            estimator.pheromone_ = trails
-
-    def _keep(self, problem: Problem, spots: np.ndarray, history: np.ndarray) -> None:
-        self.tour_ = problem.tour(spots)
-        self.edge_lengths_ = problem.edge_lengths(self.tour_)
+    def _keep(self, problem: Problem, tour: np.ndarray, trails: csr_array) -> None:
+        self.tour_, self.pheromone_ = tour, trails
+        self.edge_lengths_ = problem.edge_lengths(tour)
         self.length_ = self.cost_ = math.fsum(self.edge_lengths_.tolist())
         # The device's sums may differ from the exact one in the last digit.
-        self.history_ = np.where(history > history[-1], history.clip(self.length_), self.length_)
-        self.n_iter_ = len(history)
+        summed = self.history_
+        self.history_ = np.where(summed > summed[-1], summed.clip(self.length_), self.length_)

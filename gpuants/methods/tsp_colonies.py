@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from gpuants.backend.device import Step
 from gpuants.methods.batching import Batch
+from gpuants.methods.ranked_search import colonies_of
 from gpuants.ops.cities import CITY, LINKS, nearest_neighbour_tour
-from gpuants.ops.colonies import make_colonies
 from gpuants.ops.ranking import make_ranking, plan_ranking
 from gpuants.ops.tour_building import plan_tour_building
 from gpuants.ops.tour_guide import (
@@ -21,7 +21,7 @@ from gpuants.ops.tour_guide import (
     MaxMinSchedule,
     plan_tour_guide,
 )
-from gpuants.ops.tour_lengths import plan_tour_lengths
+from gpuants.ops.tour_lengths import follow_links, plan_tour_lengths
 from gpuants.ops.tour_search import plan_tour_search
 from gpuants.ops.tour_trails import Trails, log_closeness, plan_tour_trails
 
@@ -54,7 +54,7 @@ def recipe(settings: Any, n_spots: int) -> Recipe:
 class Colonies:
     """The buffers of a batch, and the steps of one iteration."""
 
-    def __init__(self, batch: Batch, max_iter: np.ndarray) -> None:
+    def __init__(self, batch: Batch) -> None:
         self.batch, device, xp = batch, batch.device, batch.device.xp
         self.recipe = recipe(batch.settings, batch.data.n_spots)
         cities = batch.data.cities(batch.settings.n_candidates)
@@ -62,17 +62,12 @@ class Colonies:
         self.cities = cities.on(device)
         self.unit = batch.data.length(nearest_neighbour_tour(cities)) or 1.0
         self._evaporation = batch.values("evaporation", np.float32, self.recipe.evaporation)
-        self.states = make_colonies(
-            device,
-            n_colonies,
-            seed=batch.seeds,
-            max_iter=max_iter,
-            target_cost=batch.values("target_cost", np.float64, -np.inf),
-            alpha=batch.values("alpha", np.float32),
-            beta=batch.values("beta", np.float32),
-            q0=batch.values("q0", np.float32, self.recipe.q0),
-            evaporation=self._evaporation,
+        endless = np.iinfo(np.int32).max
+        max_iter = batch.values(
+            "max_iter", np.int32, endless if batch.settings.time_limit else 1000
         )
+        q0 = batch.values("q0", np.float32, self.recipe.q0)
+        self.states = colonies_of(batch, max_iter=max_iter, q0=q0, evaporation=self._evaporation)
         self.tours = xp.zeros((n_colonies, n_ants, n_cities), CITY)
         self.links = xp.zeros(self.tours.shape, LINKS)
         self.lengths = xp.full((n_colonies, n_ants), np.inf)
@@ -117,6 +112,10 @@ class Colonies:
             plan_tour_guide(device, variant, unit, schedule, states, order, *measured),
             lay_trails,
         ]
+
+    def best_tours(self) -> np.ndarray:
+        best_links = self.batch.device.to_host(self.best_links)
+        return np.array([self.batch.data.tour(follow_links(links)) for links in best_links])
 
     def pheromone(self) -> Iterator[csr_array]:
         """Each colony's trails, in the user's units. A spot's lie on the first of its cities."""

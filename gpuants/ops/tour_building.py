@@ -20,7 +20,7 @@ from gpuants.ops.colonies import RUNNING, VISITS, ant_key
 from gpuants.ops.tour_guide import ACS, ANT_SYSTEM, Guides
 from gpuants.ops.tour_trails import Trails, row_size
 
-_WARPS = 2
+_WARPS, _MOST_WARPS = 2, 16
 # A step's draws: the edge, whether to take the best one instead, and the edge within a lane.
 _EDGE, _GREED, _WITHIN_LANE, _DRAWS_A_STEP = range(4)
 
@@ -45,12 +45,12 @@ def plan_tour_building(
     if not device.is_gpu:
         group = n_ants if variant == ACS else 1
         nanoseconds = tours.size * (25 + n_cities / (10 if variant == ANT_SYSTEM else 100))
-        args = (variant, cities.rule, cities.n_candidates, group, *args)
-        return over_cores(_tour_building, n_tours // group, nanoseconds, args)
+        settings = variant, cities.rule, cities.n_candidates, group
+        return over_cores(_tour_building, n_tours // group, nanoseconds, (*settings, *args))
 
     n_words = -(-n_cities // 32)
     if variant == ACS:
-        blocks, warps, shared_bytes = n_colonies, min(n_ants, 16), 0
+        blocks, warps, shared_bytes = n_colonies, min(n_ants, _MOST_WARPS), 0
         scratch = (
             device.xp.empty((n_tours, n_words), np.uint32),
             device.xp.empty((n_tours, 2), np.int32),
@@ -69,6 +69,7 @@ def plan_tour_building(
         shared_bytes,
         RULE=cities.rule,
         VARIANT=variant,
+        MOST_WARPS=_MOST_WARPS,
     )
 
 
@@ -155,7 +156,7 @@ def _slot_reaching(sums: Any, count: Any, target: Any) -> Any:
 
 @inline
 def _best(weights: Any, candidates: Any, count: Any, is_open: Any, ant: Any, city: Any) -> Any:
-    chosen, largest = -1, np.float32(0)
+    chosen, largest = np.int64(-1), np.float32(0)
     for slot in range(count):
         weight = weights[city, slot] * is_open[ant, candidates[city, slot]]
         chosen = np.int64(candidates[city, slot]) if weight > largest else chosen

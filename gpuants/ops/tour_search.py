@@ -200,9 +200,13 @@ def _exchange(tour: Any, places: Any, outside: Any, start: Any, end: Any) -> Non
     size = _wrapped(high - low, n_cities) + 1
     if 2 * size > n_cities:
         low, high, size = high + 1, low - 1, n_cities - size
-    for swap in range(size // 2):
-        here = np.uint64(_wrapped(low + swap, n_cities))
-        there = np.uint64(_wrapped(high - swap, n_cities))
-        one, other = tour[here], tour[there]
-        tour[here], tour[there] = other, one
-        places[other], places[one] = here, there
+    n_swaps = size // 2
+    while n_swaps:  # In runs that do not cross the array's ends.
+        low, high = _wrapped(low, n_cities), _wrapped(high, n_cities)
+        run = min(n_swaps, n_cities - low, high + 1)
+        for swap in range(run):
+            here, there = np.uint64(low + swap), np.uint64(high - swap)
+            one, other = tour[here], tour[there]
+            tour[here], tour[there] = other, one
+            places[other], places[one] = here, there
+        low, high, n_swaps = low + run, high - run, n_swaps - run

@@ -1,6 +1,7 @@
 import itertools
 import math
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from sklearn.base import clone
 
 from gpuants import AntTSP, fit_many
 from gpuants.backend import cores
+from gpuants.methods import colony
 
 VARIANTS = ["ant_system", "max_min", "acs"]
 
@@ -178,10 +180,14 @@ def test_the_gpu_takes_the_same_steps(gpu, reverse_threads, variant, metric, n_c
         assert_same(on_gpu[1], run("gpu")[1])
 
 
-def test_a_time_limit_alone_lifts_the_limit_on_iterations():
-    problem = AntTSP()._prepare(scattered(5))
-    assert AntTSP()._iterations(problem) == 1000 < AntTSP(time_limit=0.1)._iterations(problem)
-    assert fitted(scattered(300), max_iter=10**6, time_limit=0.01).n_iter_ < 1000
+def test_a_time_limit_alone_lifts_the_limit_on_iterations(monkeypatch):
+    X = scattered(12)
+    assert fitted(X, max_iter=None).n_iter_ == 1000
+    ticks = itertools.count(step=1e-4)
+    monkeypatch.setattr(colony, "time", SimpleNamespace(perf_counter=lambda: next(ticks)))
+    model = fitted(X, max_iter=None, time_limit=9.5e-4, n_ants=1)
+    assert model.n_iter_ > 1024
+    assert_sound(model, cdist(X, X))
 
 
 def test_snapshots_match_the_history_and_models_pickle():

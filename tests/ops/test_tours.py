@@ -35,7 +35,7 @@ def started(device, X, **settings):
     """A colony that has not yet moved, and its steps."""
     model = AntTSP(metric="euc_2d", **settings)
     batch = Batch([model], make_problem(X, model.metric), device, np.ones(1, np.uint64), None, None)
-    colonies = Colonies(batch, np.array([2000]))
+    colonies = Colonies(batch)
     return colonies, colonies.plan()
 
 
