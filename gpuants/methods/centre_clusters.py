@@ -38,7 +38,6 @@ class Centres(NamedTuple):
 
 class Clusters(NamedTuple):
     labels: np.ndarray  # (colonies, n) int32
-    means: np.ndarray  # (colonies, k, d)
     sizes: np.ndarray  # (colonies, k): summed weights, which may be 0.
 
 
@@ -47,8 +46,7 @@ def assign(device: Device, space: DeviceSpace, centres: Centres) -> Clusters:
     sets = make_centre_sets(device, centres.points[:, None], centres.counts[:, None])
     labels = device.xp.empty((len(centres.counts), 1, space.stride), np.int32)
     plan_round(device, space, sets, labels=labels)()
-    found = labels[:, 0, : space.n_objects], sets.centres[:, 0], sets.sizes[:, 0]
-    return Clusters(*map(device.to_host, found))
+    return Clusters(*map(device.to_host, (labels[:, 0, : space.n_objects], sets.sizes[:, 0])))
 
 
 def refine(

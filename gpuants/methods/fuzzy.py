@@ -44,6 +44,7 @@ class FuzzyAnts(HeapAnts):
         p_drop: float | tuple[float, float] = (0.4, 0.8),
         p_destroy: float | tuple[float, float] = (0.0, 0.6),
         t_create: float | tuple[float, float] = (0.05, 0.2),
+        create_quantile: float = 0.1,
         t_remove: float | tuple[float, float] = (0.1, 0.2),
         max_carry: int | tuple[int, int] = (20, 200),
         grid_size: int | None = None,

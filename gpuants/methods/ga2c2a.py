@@ -70,6 +70,7 @@ class GA2C2A(HeapColony):
         p_drop: float | tuple[float, float] = (0.4, 0.8),
         p_destroy: float | tuple[float, float] = (0.0, 0.6),
         t_create: float | tuple[float, float] = (0.05, 0.2),
+        create_quantile: float = 0.1,
         t_remove: float | tuple[float, float] = (0.1, 0.2),
         max_carry: int | tuple[int, int] = (20, 200),
         pick_constant: float = 0.1,
@@ -107,7 +108,7 @@ class GA2C2A(HeapColony):
         k = int(n_clusters.max())
         largest = np.argsort(-sorting.sizes, axis=1, kind="stable")[:, :k, None]
         centres = Centres(np.take_along_axis(sorting.centres, largest, axis=1), n_clusters)
-        labels, _, sizes = assign(device, space, centres)
+        labels, sizes = assign(device, space, centres)
         found = np.minimum(*(np.count_nonzero(each, axis=1) for each in (sizes, sorting.sizes)))
         failed = found < n_clusters
         labels[failed], centres.points[failed] = evolved[failed], batch.data.points[seeds[failed]]

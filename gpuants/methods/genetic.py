@@ -112,7 +112,7 @@ def population_bytes(estimator: Any, data: Space, device: Device) -> int:
 def evolve(
     batch: Batch, space: DeviceSpace, generations: np.ndarray, targets: np.ndarray | float = -np.inf
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each colony's best seed rows and labels; set `history_`, `n_iter_` and `snapshots_`."""
+    """Return each colony's seed rows and labels; set `history_`, `n_iter_` and `snapshots_`."""
     device, data, size = batch.device, batch.data, int(batch.settings.population_size)
     n_clusters, cost_unit = batch.values("n_clusters", int), data.unit**2
     shape = len(batch), size, int(n_clusters.max())

@@ -46,8 +46,10 @@ class HeapAnts(HeapColony):
         The chances of lifting a lone object, of dropping on an empty cell, and of splitting a pair.
     t_create, t_remove
         As shares of the largest distance: objects within `t_create` form a heap, and a member
-        beyond `t_remove` from its heap's centre is lifted. The closest tenth of all pairs of
-        objects always count as within `t_create`.
+        beyond `t_remove` from its heap's centre is lifted.
+    create_quantile : float
+        This share of all pairs, the closest, counts as within `t_create`, or no heaps would form
+        in many dimensions. Lower it if everything merges into one cluster.
     max_carry
         After so many moves with one load, an ant drops it on the next empty cell.
     grid_size : int, optional
@@ -82,6 +84,7 @@ class HeapAnts(HeapColony):
         p_drop: float | tuple[float, float] = (0.4, 0.8),
         p_destroy: float | tuple[float, float] = (0.0, 0.6),
         t_create: float | tuple[float, float] = (0.05, 0.2),
+        create_quantile: float = 0.1,
         t_remove: float | tuple[float, float] = (0.1, 0.2),
         max_carry: int | tuple[int, int] = (20, 200),
         grid_size: int | None = None,
@@ -113,21 +116,21 @@ class HeapAnts(HeapColony):
         n_heaps = np.count_nonzero(heap_sizes, axis=1)
         for c in np.flatnonzero(n_heaps == 0):  # Then the lone objects are all there is to go on.
             heap_sizes[c, : batch.settings._ant_count(len(data)) * 2] = 1
-        heaps = Centres.heaviest_first(sorting.centres, heap_sizes)
-        pieces = assign(device, space, refined(heaps, 0.4))
+        centres = refined(Centres.heaviest_first(sorting.centres, heap_sizes), 0.4)
+        labels, sizes = assign(device, space, centres)
 
         if batch.settings.merge == "closest":
             limits = data.creation_limit(trait_ranges(batch, "t_create")[:, 1])
-            merged = merge_close_centres(pieces.means, pieces.sizes, limits)
+            merged = merge_close_centres(centres.points, sizes, limits)
         else:
             merge_iter = batch.values("merge_iter", int)
-            merging = walk(stages.next(0.1), WHOLE_HEAPS, pieces.labels, merge_iter)
+            merging = walk(stages.next(0.1), WHOLE_HEAPS, labels, merge_iter)
             merged = merging.centres, merging.sizes
             recordings = list(map(_in_turn, recordings, merging.recordings))
         centres = refined(Centres.heaviest_first(*merged), 0.1)
 
         # Number the clusters by size, without any that ended empty.
-        labels, _, sizes = assign(device, space, centres)
+        labels, sizes = assign(device, space, centres)
         ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)
         labels = np.take_along_axis(ranks, labels, axis=1)
         set_clusters(batch, labels, Centres.heaviest_first(centres.points, sizes))

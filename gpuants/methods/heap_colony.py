@@ -46,6 +46,7 @@ HEAP_RULES = (
     | {
         "n_ants": whole(1, MOST_ANTS),
         "max_iter": whole(1),
+        "create_quantile": FRACTION,
         "speed": _or_range(whole(1, 10_000)),
         "max_carry": _or_range(whole(1, 10**9)),
     }
@@ -56,7 +57,7 @@ HEAP_PER_COLONY = frozenset({*TRAITS, "max_iter", "verbose"})
 @dataclass(frozen=True)
 class MeasuredSpace(Space):
     diameter: float = 0.0  # The papers' D_max.
-    near: float = 0.0  # The 10th percentile of the distances.
+    near: float = 0.0  # The distances' `create_quantile`.
 
     def creation_limit(self, t_create: np.ndarray) -> np.ndarray:
         """In many dimensions no two objects are within the published share of the diameter."""
@@ -73,18 +74,19 @@ class Walk(NamedTuple):
 
 class HeapColony(EuclideanEstimator):
     _rules: ClassVar[dict[str, Rule]] = HEAP_RULES
+    _prepared_by = ("create_quantile",)
 
     n_ants: int
     max_iter: int
     grid_size: int | None
-    n_snapshots: int
+    create_quantile: float
 
     def _prepare(self, X: Any) -> MeasuredSpace:
         space = super()._prepare(X)
         sample = space.points
         if len(sample) > _SAMPLE_ROWS:
             sample = np.random.default_rng(0).choice(sample, _SAMPLE_ROWS, replace=False)
-        near = float(np.quantile(pdist(sample), 0.1)) if len(sample) > 1 else 0.0
+        near = float(np.quantile(pdist(sample), self.create_quantile)) if len(sample) > 1 else 0
         return MeasuredSpace(**vars(space), diameter=largest_distance(space.points), near=near)
 
     def _side(self, n_objects: int) -> int:

@@ -85,7 +85,7 @@ def _found(key: Any, length: int, genes: Any, member: int, k: int) -> None:
 
 @inline
 def _select(colony: Any, costs: Any, tickets: Any, parents: Any) -> None:
-    """Roulette on 1 / cost, without replacement, from two copies: the first of a race's arrivals."""
+    """Roulette on 1 / cost, without replacement, from two copies: a race's first arrivals."""
     key, pairing = ant_key(colony, _SELECTION, 0), ant_key(colony, _PAIRING, 0)
     for entry in range(len(tickets)):
         tickets[entry] = -np.log((random_bits(key, entry) + 0.5) * 2.0**-32) * costs[entry // 2]

@@ -7,6 +7,8 @@ import numpy as np
 from gpuants.backend.cores import over_cores
 from gpuants.backend.jit import twin
 
+_WORK_A_CALL = 10**8  # Coordinates compared for a colony between looks for Ctrl-C.
+
 
 def merge_close_centres(
     centres: np.ndarray, sizes: np.ndarray, limits: np.ndarray
@@ -16,8 +18,12 @@ def merge_close_centres(
     `centres` is (colonies, k, d). A centre of size 0 takes no part, and an absorbed one gets it.
     """
     by_feature, sizes = np.array(centres.transpose(0, 2, 1), float, order="C"), sizes.astype(float)
-    args = by_feature, sizes, np.square(limits, dtype=float)
-    over_cores(_merge, len(sizes), centres.size * sizes.shape[1], args)()
+    bounds, limits = np.where(sizes > 0, 0, np.inf), np.square(limits, dtype=float)
+    n_searches = min(8 * sizes.shape[1], 1 + _WORK_A_CALL // centres[0].size)
+    args = n_searches, by_feature, sizes, bounds, limits
+    merge_some = over_cores(_merge, len(sizes), n_searches * centres.size, args)
+    while (bounds.min(axis=1) <= limits).any():
+        merge_some()
     return by_feature.transpose(0, 2, 1), sizes
 
 
@@ -44,15 +50,20 @@ def _least(values: Any) -> int:
 
 
 @twin
-def _merge(first: int, last: int, all_centres: Any, all_sizes: Any, limits: Any) -> None:
+def _merge(
+    first: int,
+    last: int,
+    n_searches: int,
+    all_centres: Any,
+    all_sizes: Any,
+    all_bounds: Any,
+    limits: Any,
+) -> None:
     """No pair is closer than the lesser of its `bounds`, so only the least needs checking."""
-    k = all_sizes.shape[1]
-    squares, bounds = np.empty(k), np.empty(k)
+    squares = np.empty(all_sizes.shape[1])
     for c in range(first, last):
-        centres, sizes = all_centres[c], all_sizes[c]
-        for one in range(k):
-            bounds[one] = 0.0 if sizes[one] else np.inf
-        while True:
+        centres, sizes, bounds = all_centres[c], all_sizes[c], all_bounds[c]
+        for _ in range(n_searches):
             one = _least(bounds)
             if bounds[one] > limits[c]:
                 break

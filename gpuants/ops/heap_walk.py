@@ -7,6 +7,7 @@ ant for each chosen cell acts on it.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step
@@ -21,6 +22,7 @@ from gpuants.ops.torus import (
     claim_rank,
     drop_probability,
     pick_probability,
+    row_and_column,
     won,
     wrapped,
 )
@@ -77,7 +79,8 @@ def plan_heap_walk(
             FEATURES=n_features if n_features <= 16 else 0,
             THREADS=padded(n_ants),
         )
-    args = rule, side, points, heaps, swarm, clock, claims, locked_until
+    scratch = np.empty((n_colonies, 2, n_ants), np.int64), np.empty((n_colonies, 32))
+    args = rule, side, points, heaps, swarm, clock, claims, locked_until, *scratch
     return over_cores(_walk, n_colonies, 1e6 * n_colonies, args)
 
 
@@ -88,28 +91,56 @@ def _row_step(heading: int) -> int:
 
 
 @inline
-def _neighbour(row: int, column: int, heading: int, side: int) -> int:
-    return wrapped(row + _row_step(heading), side) * side + wrapped(
-        column + _row_step(heading + 2), side
-    )
+def _neighbour(row: int, column: int, heading: int, side: int) -> Any:
+    row, column = row + _row_step(heading), column + _row_step(heading + 2)
+    return np.uint64(wrapped(row, side) * side + wrapped(column, side))
 
 
-@twin
-def _density(
-    points: Any, heaps: Any, c: int, member: int, cell: int, side: int, scale: float
-) -> Any:
-    """Lumer and Faieta's f, over all the objects in the 3 x 3 window round `cell`."""
-    row, column = divmod(np.uint32(cell), np.uint32(side))
+@inline
+def _occupied(grid: Any, row: int, column: int, heading: int, side: int) -> int:
+    """Bit t tells whether the neighbour t turns from `heading` holds anything."""
+    bits = 0
+    for direction in range(8):
+        bits |= np.int64(grid[_neighbour(row, column, direction, side)] != EMPTY) << direction
+    return (bits | bits << 8) >> heading & 255
+
+
+@inline
+def _likeness(points: Any, beneath: Any, member: int, top: int, scale: float) -> float:
+    """A heap's term in Lumer and Faieta's sum."""
     total = 0.0
-    for heading in range(8):
-        other = heaps.grid[c, _neighbour(np.int64(row), np.int64(column), heading, side)]
-        while other != EMPTY:
-            total += 1 - np.sqrt(squared_distance(points, member, points, other)) / scale
-            other = heaps.beneath[c, other]
+    while top != EMPTY:
+        total += 1 - np.sqrt(squared_distance(points, member, points, top)) / scale
+        top = beneath[np.uint64(top)]
+    return total
+
+
+@inline
+def _density(total: float) -> Any:
     return np.float32(max(total / 9, 0.0))
 
 
-@twin
+@inline
+def _survey(
+    points: Any, grid: Any, beneath: Any, ant: Any, side: int, scale: float, likeness: Any
+) -> bool:
+    """Fill in the 5 x 5 cells that the neighbours' windows cover. Is any of them like the load?"""
+    is_any_like = False
+    for down in range(5):
+        start = wrapped(ant[ROW] + down - 2, side) * side
+        for across in range(5):
+            top = grid[np.uint64(start + wrapped(ant[COLUMN] + across - 2, side))]
+            likeness[5 * down + across] = term = _likeness(points, beneath, ant[LOAD], top, scale)
+            is_any_like |= term > 0
+    return is_any_like
+
+
+@inline
+def _survey_step(heading: int) -> int:
+    return 5 * _row_step(heading) + _row_step(heading + 2)
+
+
+@twin(_nrt=False)
 def _walk(
     first: int,
     last: int,
@@ -121,19 +152,17 @@ def _walk(
     clock: Any,
     all_claims: Any,
     all_locks: Any,
+    wishes: Any,
+    surveys: Any,
 ) -> None:
     n_ants = swarm.ants.shape[1]
-    claimants, targets = np.empty(n_ants, np.int64), np.empty(n_ants, np.int64)
     for c in range(first, last):
         ants, traits, claims = swarm.ants[c], swarm.traits[c], all_claims[c]
-        grid, sizes, centres, reaches = (
-            heaps.grid[c],
-            heaps.sizes[c],
-            heaps.centres[c],
-            heaps.reaches[c],
-        )
+        grid, beneath, locked_until = heaps.grid[c], heaps.beneath[c], all_locks[c]
+        sizes, centres, reaches = heaps.sizes[c], heaps.centres[c], heaps.reaches[c]
+        claimants, targets, likeness = wishes[c, 0], wishes[c, 1], surveys[c]
         k1, k2 = swarm.similarity[c, _K1], swarm.similarity[c, _K2]
-        scale, locked_until = np.float64(swarm.similarity[c, _SCALE]), all_locks[c]
+        scale = np.float64(swarm.similarity[c, _SCALE])
         for iteration in range(clock[c, 0], clock[c, 1]):
             key = substream(swarm.keys[c], iteration + 1)  # Stream 0 scattered the objects.
             leader = below(key, n_ants * _DRAWS_AN_ANT, n_ants)
@@ -142,18 +171,28 @@ def _walk(
                 draws, load = ant * _DRAWS_AN_ANT, ants[ant, LOAD]
                 keeps = uniform(key, draws + _TURN) < traits[ant, _P_DIRECTION]
                 drawn = below(key, draws + _NEW_HEADING, 8)
-                heading = ants[ant, HEADING] if keeps else drawn
+                heading = drawn + keeps * (ants[ant, HEADING] - drawn)  # A branch would mispredict.
                 speed = int(traits[ant, SPEED])
                 row = wrapped(ants[ant, ROW] + speed * _row_step(heading), side)
                 column = wrapped(ants[ant, COLUMN] + speed * _row_step(heading + 2), side)
                 ants[ant, ROW], ants[ant, COLUMN], ants[ant, HEADING] = row, column, heading
-                ants[ant, _CARRIED_FOR] += load != EMPTY
-                for turn in range(8):
+
+                # Empty cells are left out of the scan unless a load could be dropped on one.
+                turns, is_tired = _occupied(grid, row, column, heading, side), False
+                if load != EMPTY:
+                    ants[ant, _CARRIED_FOR] += 1
+                    is_tired = ants[ant, _CARRIED_FOR] > traits[ant, MAX_CARRY]
+                    if is_tired or rule == CONSTANT:
+                        turns = 255
+                    elif rule == LUMER_FAIETA:
+                        is_near = _survey(points, grid, beneath, ants[ant], side, scale, likeness)
+                        turns |= 255 * is_near
+                while turns:
+                    turn = trailing_zeros(turns)
+                    turns &= turns - 1
                     cell = _neighbour(row, column, heading + turn, side)
                     top = grid[cell]
                     if load == EMPTY:
-                        if top == EMPTY:
-                            continue
                         if rule == WHOLE_HEAPS:
                             chance = traits[ant, _P_LOAD] * (iteration >= locked_until[top])
                         elif sizes[top] > 2:
@@ -163,20 +202,25 @@ def _walk(
                         elif rule == CONSTANT:
                             chance = traits[ant, _P_LOAD]
                         else:
-                            density = _density(points, heaps, c, np.int64(top), cell, side, scale)
-                            chance = pick_probability(density, k1)
+                            total, (its_row, its_column) = 0.0, row_and_column(np.int64(cell), side)
+                            for direction in range(8):
+                                other = grid[_neighbour(its_row, its_column, direction, side)]
+                                total += _likeness(points, beneath, top, other, scale)
+                            chance = pick_probability(_density(total), k1)
                     elif top != EMPTY:
                         is_new = rule == WHOLE_HEAPS or sizes[top] == 1
                         limit = traits[ant, T_CREATE] if is_new else reaches[top]
                         chance = 1.0 * (squared_distance(centres, load, centres, top) <= limit)
-                    elif ants[ant, _CARRIED_FOR] > traits[ant, MAX_CARRY]:
+                    elif is_tired:
                         chance = 1.0
-                    elif rule == LUMER_FAIETA:
-                        density = _density(points, heaps, c, np.int64(load), cell, side, scale)
-                        chance = drop_probability(density, k2)
+                    elif rule == CONSTANT:
+                        chance = traits[ant, _P_DROP]
                     else:
-                        chance = traits[ant, _P_DROP] if rule == CONSTANT else 0.0
-                    if chance > 0 and uniform(key, draws + turn) < chance:
+                        total, spot = 0.0, 12 + _survey_step(heading + turn)
+                        for direction in range(8):
+                            total += likeness[np.uint64(spot + _survey_step(direction))]
+                        chance = drop_probability(_density(total), k2)
+                    if uniform(key, draws + turn) < chance:
                         claim(claims, cell, claim_rank(ant, leader, n_ants))
                         claimants[n_claims], targets[n_claims] = ant, cell
                         n_claims += 1

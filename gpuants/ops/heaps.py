@@ -51,12 +51,12 @@ def squared_distance(one: Any, i: int, other: Any, j: int) -> float:
     """Products of float32 are exact in float64, so fused arithmetic cannot change a decision."""
     total = 0.0
     for f in range(one.shape[1]):
-        gap = np.float64(one[i, f] - other[j, f])
+        gap = np.float64(one[np.uint64(i), f] - other[np.uint64(j), f])
         total += gap * gap
     return total
 
 
-@twin
+@twin(_nrt=False)
 def describe(points: Any, heaps: Any, c: int, top: int) -> None:
     """Bring a heap's size, centre and farthest member up to date."""
     beneath, centres = heaps.beneath[c], heaps.centres[c]
@@ -118,7 +118,7 @@ def lay(points: Any, heaps: Any, c: int, cell: int, load: int) -> None:
         describe(points, heaps, c, np.int64(load))
 
 
-@twin
+@twin(_nrt=False)
 def _pile_up(first: int, last: int, points: Any, heaps: Any) -> None:
     for c in range(first, last):
         for member in range(len(points)):
@@ -129,7 +129,7 @@ def _pile_up(first: int, last: int, points: Any, heaps: Any) -> None:
                 describe(points, heaps, c, member)
 
 
-@twin
+@twin(_nrt=False)
 def _release(heaps: Any, loads: Any, ant_cells: Any, side: int) -> None:
     for c in range(len(loads)):
         for ant in range(loads.shape[1]):
