@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import chardet
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -129,14 +129,16 @@ def _read_delimited(content: bytes, encoding: str, separator: str | None) -> She
 
 
 def _detect_separator(head: list[str]) -> str:
-    # Titles and column names have commas of their own; the rows below them are more regular.
-    lines = [line for line in head if line.strip()]
-    sample = "".join(lines[len(lines) // 3 :])[:50_000]
-    for candidates in (",;\t|", " "):
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(candidates))
-        if dialect and dialect.delimiter:
-            return dialect.delimiter
-    return ","
+    """The mark that splits most lines alike. Sniffers take a decimal comma for it too often."""
+
+    def lines_alike(mark: str) -> int:
+        records = csv.reader(head, delimiter=mark, skipinitialspace=True)
+        return max(Counter(len(r) for r in records if len(r) > 1).values(), default=0)
+
+    best = max("\t;|,", key=lines_alike)  # In a tie the comma loses: it also occurs in numbers.
+    if lines_alike(" ") > 10 * lines_alike(best):
+        return " "
+    return best if lines_alike(best) else ","
 
 
 def _parse(text: io.TextIOBase, width: int, **dialect: Any) -> list[pa.Array]:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from gpuants.data.layout import Body, find_body, find_other_rows
 from gpuants.data.numbers import Numbers, read_numbers
 
 Name = str | int
+_MOST_CATEGORIES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,12 @@ def read_table(
     separator: str | None = None,
     encoding: str | None = None,
     fill_values: np.ndarray | None = None,
+    categorical: bool = False,
 ) -> Dataset:
     """Read a CSV, TSV, XLSX, Parquet, ARFF or .npy file; conf/data/file.yaml has the options.
 
-    `fill_values` replaces the columns' medians under missing="impute".
+    `fill_values` replaces the columns' medians under missing="impute". With `categorical`, text
+    columns that repeat their values are features too.
     """
     if missing not in ("drop", "impute"):
         raise ValueError(f"data.missing must be drop or impute; got {missing!r}")
@@ -62,6 +65,8 @@ def read_table(
             read_sheet(path, sheet, separator, encoding), header, decimal, _as_list(na_values)
         )
         truth_column = None if label is None else table.find(label)
+        if categorical:
+            table.find_categories()
         chosen = table.choose(None if columns is None else _as_list(columns), truth_column)
         X, rows, fill_values = table.matrix(chosen, missing == "impute", fill_values)
         truth = None if truth_column is None else table.classes(truth_column, rows)
@@ -78,8 +83,14 @@ def read_table(
         fill_values,
         table.notes,
     )
-    notes = table.notes + cautions(X, features)
-    return Dataset(path.name, X, features, truth, source=source, path=path, notes=notes)
+    dataset = Dataset(path.name, X, features, truth, source=source, path=path, notes=table.notes)
+    if not table.categories.keys() & chosen:
+        return replace(dataset, notes=table.notes + cautions(X, features))
+    frame = pd.DataFrame(X, columns=features)
+    for index in table.categories.keys() & chosen:
+        frame[table.names[index]] = table.categories[index][rows]
+    one_hot = pd.get_dummies(frame, dtype=float)
+    return replace(dataset, X=one_hot.to_numpy(), features=list(one_hot), categories=frame)
 
 
 class _Table:
@@ -96,12 +107,13 @@ class _Table:
             self.body.stored_as_numbers,
             self.separator == ",",
         )
+        self.categories: dict[int, np.ndarray] = {}
         self.notes = sheet.notes + self.body.notes
         is_data = np.ones(len(self.body.row_numbers), bool)
         for kind, rows in find_other_rows(self.body, self.numbers).items():
             is_data[rows] = False
             if len(rows):
-                self.notes.append(f"Not data, so given no cluster: {self._rows(rows)} ({kind}).")
+                self.notes.append(f"Not data, so not used: {self._rows(rows)} ({kind}).")
         self.rows = np.flatnonzero(is_data)
         if not len(self.rows):
             raise ValueError("the table has no rows of data")
@@ -114,6 +126,14 @@ class _Table:
             return alike[0]
         raise ValueError(f"no column {str(wanted)!r}; the columns are {listing(self.names, 40)}")
 
+    def find_categories(self) -> None:
+        for index, (name, cells) in enumerate(zip(self.names, self.body.columns, strict=True)):
+            if reason_to_leave_out(name, cells, self.numbers[index], self.rows) == "text":
+                texts = pc.utf8_trim_whitespace(cells).to_numpy(zero_copy_only=False)
+                if 1 < len(pd.unique(texts[self.rows])) <= min(_MOST_CATEGORIES, len(texts) / 2):
+                    self.categories[index] = texts
+                    self.numbers[index] = Numbers(np.zeros(len(texts)), np.zeros(len(texts), bool))
+
     def choose(self, wanted: list[Name] | None, truth_column: int | None) -> list[int]:
         left_out = defaultdict(list)
         if wanted is None:
@@ -122,6 +142,8 @@ class _Table:
                 cells, numbers = self.body.columns[index], self.numbers[index]
                 if index == truth_column:
                     left_out["the label"].append(name)
+                elif index in self.categories:
+                    chosen.append(index)
                 elif reason := reason_to_leave_out(name, cells, numbers, self.rows):
                     left_out[reason].append(name)
                 else:
@@ -163,8 +185,8 @@ class _Table:
             )
         if dropped.any():
             self.notes.append(
-                f"{dropped.sum():,} of {len(X):,} rows have missing values ({where}) and get no "
-                f"cluster: {self._rows(self.rows[dropped])}."
+                f"{dropped.sum():,} of {len(X):,} rows have missing values ({where}) and are not "
+                f"used: {self._rows(self.rows[dropped])}."
                 + ("" if impute else " data.missing=impute fills the gaps.")
             )
             X, gaps = X[~dropped], gaps[~dropped]

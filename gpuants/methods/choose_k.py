@@ -11,8 +11,15 @@ from tqdm import tqdm
 
 from gpuants.backend.device import on_host, select_device
 from gpuants.methods.batching import Progress, _checked_weights, _root_key, fit_batches
+from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, _table_with_categories
 from gpuants.methods.k_evidence import KChoice, beats_one_cloud, measure, rank, rounding_variances
-from gpuants.methods.k_rows import coordinates, far_groups, sample_keeping_small_groups, take_rows
+from gpuants.methods.k_rows import (
+    coordinates,
+    far_groups,
+    path_coordinates,
+    sample_keeping_small_groups,
+    take_rows,
+)
 from gpuants.metrics import agreement
 from gpuants.ops.objectives import OBJECTIVES
 from gpuants.ops.scoring import score_labels
@@ -23,6 +30,8 @@ RESAMPLES = 4
 _SMALL_GROUP_SHARE = 0.01
 _SCAN_SHARE_OF_WORK = 0.7
 _SCAN_PATIENCE = 3  # The last hundredth of a percent of the cost does not change which k is best.
+# Paths stretch every sparse spot into a gap, and every stray row into a cluster.
+_PATH_GAP, _PATH_ROWS = 10, 10
 _OF_THE_INPUT = ("n_features_in_", "feature_names_in_")
 
 
@@ -46,10 +55,9 @@ class _Chooser:
         self.metric = getattr(estimator, "metric", "euclidean")
         for name in [name for name in vars(estimator) if name.endswith("_")]:
             delattr(estimator, name)
-        if estimator.__sklearn_tags__().input_tags.string:
-            self.X = pd.DataFrame(on_host(X)).infer_objects()
-        else:
-            self.X = estimator._validated(X)
+        self.is_categorical = isinstance(estimator, CategoricalGridAnts)
+        table = _table_with_categories(on_host(X)) if self.is_categorical else None
+        self.X = estimator._validated(X) if table is None else table
         weights = _checked_weights(sample_weight, [estimator], self.X)
         self.weights = None if weights is None else weights[0]
         self.points = coordinates(self.X, self.metric)
@@ -109,8 +117,7 @@ class _Chooser:
 
     def _scan(self, sample: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
         points = self.points[sample]
-        ks = _feasible(self.estimator.k_range, points)
-        fits, compared = self._fit_resamples(sample, ks)
+        fits, compared = self._fit_resamples(sample, _feasible(self.estimator.k_range, points))
         labelings = np.array([pd.factorize(fit.labels_)[0] for fit in fits[0]])
         stability = [
             np.mean(
@@ -123,13 +130,17 @@ class _Chooser:
             )
             for place, labels in enumerate(labelings)
         ]
-        device, space = select_device(self.estimator.device), make_space(points)
-        costs = score_labels(
-            device, space, labelings, labelings.max(axis=1) + 1, "silhouette"
-        ).costs
+        device = select_device(self.estimator.device)
+        if self.metric == "path":
+            points = path_coordinates(device, self.X[sample])
+        sizes = labelings.max(axis=1) + 1
+        costs = score_labels(device, make_space(points), labelings, sizes, "silhouette").costs
         blur = rounding_variances(points)
         scan = pd.DataFrame([measure(points, labels, blur) for labels in labelings])
-        scan.insert(0, "k", ks)
+        if self.metric == "path":
+            smallest = np.array([np.bincount(labels).min() for labels in labelings])
+            scan["separated"] &= (scan["separation"] > _PATH_GAP) & (smallest >= _PATH_ROWS)
+        scan.insert(0, "k", [fit.n_clusters for fit in fits[0]])
         scan.insert(1, "cost", [getattr(fit, "cost_", np.nan) for fit in fits[0]])
         scan.insert(2, "silhouette", 1 - costs)
         scan.insert(5, "stability", stability)
@@ -161,9 +172,12 @@ class _Chooser:
             np.sort(self.generator.permutation(count)[: count - count // 5]) for _ in seeds[1:]
         ]
         for done, rows in enumerate(subsets):
-            distinct = _count_distinct(self.points[sample[rows]])
-            fits[done] = [fit for fit in fits[done] if fit.n_clusters <= distinct]
-            fit_batches(fits[done], self._take(sample[rows]), None, part(done, len(subsets)))
+            X = self._take(sample[rows])
+            data = fits[done][0]._prepare(X)
+            if not done:
+                fits[0][0]._check_data(data)
+            fits[done] = [fit for fit in fits[done] if _suits(fit, data)]
+            fit_batches(fits[done], X, None, part(done, len(subsets)))
         return fits, subsets[1:]
 
     def _small_groups(
@@ -181,6 +195,8 @@ class _Chooser:
 
     def _fit_without(self, groups: list[np.ndarray], k: int, sample: np.ndarray) -> None:
         """Fit k clusters to the other rows, and add each group as a cluster of its own."""
+        if self.metric == "path":  # To the 4th power, a far hop wins a cluster by itself.
+            groups, k = [], k + len(groups)
         final = self._at(k, time_limit=self._time_for(1 - _SCAN_SHARE_OF_WORK))
         X, weights = self.X, self.weights
         stand_ins = np.arange(len(self.points))
@@ -208,6 +224,8 @@ class _Chooser:
         first = fit.labels_.max() + 1
         for cluster, rows in enumerate(groups, first):
             fit.labels_[rows] = cluster
+        if hasattr(fit, "seed_indices_"):
+            fit.seed_indices_ = np.append(stand_ins[fit.seed_indices_], [g[0] for g in groups])
         medoids = getattr(fit, "medoid_indices_", None)
         if medoids is not None:
             spreads = [self.points[rows] - self.points[rows].mean(axis=0) for rows in groups]
@@ -221,7 +239,9 @@ class _Chooser:
             added = means if medoids is None else self.X[medoids[first:]]
             fit.cluster_centers_ = np.vstack([fit.cluster_centers_, added])
         objective = getattr(fit, "objective", getattr(fit, "cost_name", None))
-        if objective in OBJECTIVES and self.metric != "path" and hasattr(fit, "cost_"):
+        if self.is_categorical:
+            fit.cost_ = fit._prepare(self.X).cost_of(fit.labels_)
+        elif objective in OBJECTIVES:
             scores = score_labels(
                 select_device(fit.device),
                 make_space(self.X, self.metric, getattr(fit, "p", None)),
@@ -239,7 +259,7 @@ class _Chooser:
 def _feasible(k_range: tuple[int, int], points: np.ndarray) -> list[int]:
     """Past a third of the rows, the indices only reward clusters of one."""
     lowest, highest = k_range
-    distinct = _count_distinct(points)
+    distinct = len(np.unique(points.astype(np.float32), axis=0))
     if lowest > min(distinct, len(points) - 1):
         raise ValueError(
             f"k_range starts at {lowest}, too many clusters to judge in {len(points)} rows "
@@ -248,5 +268,10 @@ def _feasible(k_range: tuple[int, int], points: np.ndarray) -> list[int]:
     return list(range(lowest, min(highest, distinct, max(lowest, len(points) // 3)) + 1))
 
 
-def _count_distinct(points: np.ndarray) -> int:
-    return len(np.unique(points.astype(np.float32), axis=0))
+def _suits(estimator: Any, data: Any) -> bool:
+    """A resample can have fewer distinct rows than the largest k."""
+    try:
+        estimator._check_data(data)
+    except ValueError:
+        return False
+    return True

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fclusterdata
 
+from gpuants.backend.device import Device
 from gpuants.data.outliers import beyond_a_gap
+from gpuants.methods.path_graph import PathGraph
 from gpuants.ops.space import make_space
 
 _LANDMARKS = 400
@@ -27,6 +29,11 @@ def coordinates(X: Any, metric: str) -> np.ndarray:
     if metric == "precomputed":
         X = embed(make_space(X, metric).table)
     return make_space(X, "cosine" if metric == "cosine" else "euclidean").points
+
+
+def path_coordinates(device: Device, X: np.ndarray) -> np.ndarray:
+    """Path lengths add up as in a tree, and a tree's square roots are straight-line distances."""
+    return embed(np.sqrt(np.asarray(PathGraph(X).space_of(device, np.arange(len(X))).table)))
 
 
 def embed(distances: Any) -> np.ndarray:

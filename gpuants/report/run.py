@@ -26,6 +26,7 @@ from gpuants.study.run import Run
 
 _EXAMPLE_ROWS = 2000
 _KMEANS_ROWS = 50_000
+_MOST_KMEANS_CLUSTERS = 1000
 _TERMINAL_CLUSTERS = 12
 
 
@@ -48,14 +49,16 @@ def write_run(run: Run, folder: Path, sections: list[Section]) -> str:
     page = [*profiles.sections(source)]
     comparison = []
     if getattr(estimator, "metric", "") != "precomputed":
-        files.append(_write_model(run, folder, profiles, source.fill_values))
+        if dataset.categories is None:
+            files.append(_write_model(run, folder, profiles, source.fill_values))
         page.append(scatter_section(profiles, labels, outliers))
-        comparison = [_beside_kmeans(run, profiles)]
+        if len(profiles.clusters) <= _MOST_KMEANS_CLUSTERS:
+            comparison = [_beside_kmeans(run, profiles)]
     if choice is not None:
         page.append(scan_section(estimator.k_scan_, choice))
     page += sections
     history = np.asarray(getattr(estimator, "history_", []), float)
-    if np.isfinite(history).any():
+    if len(history) > 1:
         page.append(convergence_section(history))
     page = [
         Section("Summary", "\n\n".join(findings + _scores(run) + files)),
@@ -121,7 +124,7 @@ def _write_model(run: Run, folder: Path, profiles: Profiles, fill_values: np.nda
     dataset, estimator = run.dataset, run.estimator
     labels, metric = np.asarray(estimator.labels_), getattr(estimator, "metric", "euclidean")
     centres = getattr(estimator, "cluster_centers_", None)
-    if centres is None or metric == "path" or dataset.categories is not None:
+    if centres is None or metric == "path":
         rows = rows_of_every_cluster(profiles.members, _EXAMPLE_ROWS)
         points, clusters, kind = dataset.X[rows], labels[rows], "example row"
     else:

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn import preprocessing
+
+from gpuants.data.dataset import Dataset
+from gpuants.data.scaling import scale
+
+X = np.random.default_rng(0).uniform(1, 9, (200, 3)) * [1e-3, 1, 1e6]
+
+
+def scaled(X, kind):
+    return scale(Dataset("test", X, list("abc")), kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reference"),
+    [
+        ("standard", preprocessing.scale),
+        ("minmax", preprocessing.minmax_scale),
+        ("robust", preprocessing.robust_scale),
+        ("log", lambda X: preprocessing.scale(np.log(X))),
+        ("none", np.asarray),
+    ],
+)
+def test_it_agrees_with_scikit_learn(kind, reference):
+    np.testing.assert_allclose(scaled(X, kind).X, reference(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["standard", "minmax", "robust", "log"])
+def test_units_zeros_and_constants_do_no_harm(kind):
+    awkward = np.column_stack([np.round(X[:, 1] - 4), np.arange(200) > 180, np.full(200, 3.0)])
+    ordinary = scaled(awkward, kind).X
+    assert np.isfinite(ordinary).all()
+    for unit in (1e-200, 1e200):
+        np.testing.assert_allclose(scaled(awkward * unit, kind).X, ordinary, atol=1e-9)
+
+
+def test_one_stray_value_does_not_silence_its_column():
+    dataset = scaled(np.vstack([X, [5e-3, 1e5, 5e6]]), "standard")
+    assert dataset.X[:-1, 1].std() == pytest.approx(1)
+    assert "b (100000)" in dataset.notes[0]

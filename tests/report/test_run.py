@@ -1,0 +1,108 @@
+"""What a single run writes: labels.csv, the model file and the page."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
+
+from gpuants import AntKMeans
+from gpuants.data.model import Model, read_model
+from gpuants.data.scaling import Scaling, scale
+from gpuants.data.table import read_table
+from gpuants.report.labels import write_labels
+from gpuants.report.run import apply_model, write_run
+from gpuants.study.run import Run
+
+NAMES = ["007", "=1+1", "-5", "@x", "+1-555", 'a "b", c\nd', "NA", " x ", "Москва", "<script>"]
+COLUMNS = ["name", "cluster", "<b>宽度</b>", r"$\frac$"]
+
+
+def rows_of(path, separator=","):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file, delimiter=separator))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A run whose input is called labels.csv and lies in the output folder."""
+    folder = tmp_path_factory.mktemp("run")
+    X, _ = make_blobs(90, centers=[[0, 0], [0, 10], [10, 0]], random_state=0)
+    X[3, 0], X[50] = np.nan, 400
+    table = pd.DataFrame(dict(zip(COLUMNS, [NAMES * 9, "old", *X.T], strict=True)))
+    table.to_csv(folder / "labels.csv", index=False)
+    typed = rows_of(folder / "labels.csv")
+    dataset = scale(read_table(folder / "labels.csv"), "standard")
+    estimator = AntKMeans("auto", random_state=0, device="cpu").fit(dataset.X)
+    return folder, typed, estimator, write_run(Run(dataset, estimator, "ant_kmeans"), folder, [])
+
+
+def test_labels_keep_the_input_and_every_row_as_typed(finished):
+    folder, typed, estimator, _ = finished
+    assert rows_of(folder / "labels.csv") == typed
+    assert (folder / "labels_2.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    header, *rows = rows_of(folder / "labels_2.csv")
+    assert header == [*COLUMNS, "cluster_2", "outlier"]
+    defused = {name: f"'{name}" for name in ("=1+1", "@x", "+1-555")}
+    assert [row[:4] for row in rows] == [[defused.get(n, n), *rest] for n, *rest in typed[1:]]
+    assert rows.pop(3)[4] == ""
+    assert [int(row[4]) for row in rows] == estimator.labels_.tolist()
+    assert [row[5] for row in rows].index("1") == 49
+
+
+def test_a_semicolon_file_stays_one(tmp_path):
+    (tmp_path / "in.csv").write_text("=a;b\n-1,5;2\n;\n3,5;4\n\nTotal;6\n")
+    write_labels(tmp_path / "out.csv", read_table(tmp_path / "in.csv").source, np.array([1, 0]))
+    rows = rows_of(tmp_path / "out.csv", ";")
+    assert rows[:4] == [
+        ["'=a", "b", "cluster"],
+        ["-1,5", "2", "1"],
+        ["", "", ""],
+        ["3,5", "4", "0"],
+    ]
+    assert rows[-1] == ["Total", "6", ""]
+
+
+def test_the_page_is_complete_and_keeps_names_as_text(finished):
+    folder, _, _, text = finished
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    titles = "Clusters,Profiles,Typical rows,Map,Choosing k,Convergence,Beside k-means,Scaling"
+    assert all(f"<h2>{title}</h2>" in page for title in titles.split(","))
+    assert "&lt;b&gt;宽度" in page
+    assert not any(markup in page for markup in ("<b>", "<script", "http"))
+    for part in ("Chose k = 3", "row 52", "equal to that of k-means"):
+        assert part in text
+
+
+def test_the_model_gives_a_later_file_the_same_clusters(finished, tmp_path):
+    folder, _, estimator, _ = finished
+    pd.read_csv(folder / "labels.csv").iloc[[60, 50, 0], ::-1].to_csv(tmp_path / "later.csv")
+    apply_model(folder, {"path": tmp_path / "later.csv"}, tmp_path)
+    found = pd.read_csv(tmp_path / "labels.csv")["cluster_2"]
+    assert found.tolist() == estimator.labels_[[59, 49, 0]].tolist()
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 200, np.inf, "cosine"])
+def test_a_model_assigns_by_its_own_metric(order):
+    generator = np.random.default_rng(0)
+    points, X = generator.normal(size=(5, 3)), generator.normal(size=(200, 3))
+    by_angle = order == "cosine"
+    distances = cdist(X, points, order) if by_angle else cdist(X, points, "minkowski", p=order)
+    settings = Scaling.identity(3), None, 2 if by_angle else order, by_angle
+    model = Model("any", list("abc"), *settings, points * 1e9, np.arange(5))
+    np.testing.assert_array_equal(model.assign(X * 1e9), distances.argmin(axis=1))
+
+
+def test_a_version_1_model_still_opens(tmp_path):
+    stored = Path(__file__).parents[1] / "data" / "model_v1.json"
+    (tmp_path / "later.csv").write_text("weight,height\n95,190\n,150\n")
+    apply_model(stored, {"path": tmp_path / "later.csv"}, tmp_path)
+    assert pd.read_csv(tmp_path / "labels.csv")["cluster"].tolist() == [1, 0]
+    for change, message in [({"version": 2}, "update gpuants"), ({"points": [[1]]}, "damaged")]:
+        (tmp_path / "model.json").write_text(json.dumps(json.loads(stored.read_text()) | change))
+        with pytest.raises(ValueError, match=message):
+            read_model(tmp_path)
