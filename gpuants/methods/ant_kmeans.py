@@ -53,7 +53,7 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         With more rows than this the ants work on a weighted sample, and Lloyd steps on all rows
         follow. "auto" is the larger of 32,768 and 128 a cluster.
     alpha, beta : float
-        The exponents of pheromone and of cost in choosing where to lift and where to lay.
+        The exponents of pheromone, and of how little a cluster would be missed if lifted.
     evaporation : float
         How far one ant's result moves a trail.
     record_every : int, optional
@@ -108,7 +108,7 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tol: float = 1e-4,
         max_samples: int | str | None = "auto",
         alpha: float = 1.0,
-        beta: float = 1.0,
+        beta: float = 2.0,
         evaporation: float = 0.3,
         k_range: tuple[int, int] = (2, 10),
         record_every: int | None = None,

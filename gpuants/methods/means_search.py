@@ -20,7 +20,10 @@ NEVER = 2**62
 _USUAL_ANTS = 16
 _GPU_ANTS = 256
 _PATIENCE_WITH_TIME_LIMIT = 100
-P = {"ants": 16, "near": 12, "period": 20, "patience": 200}
+# Tries for each cluster: before annealing starts, and the range of the default patience.
+_COLD_TRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 20, 4, 200
+_PATIENT_NANOSECONDS = 3e8
+_ITERATION_NANOSECONDS = 5e7
 
 
 class Colony(NamedTuple):
@@ -39,7 +42,9 @@ def ant_count(n_ants: int | str, device: Device, n: int, k: int, d: int) -> int:
     if device.is_gpu:
         wanted = _GPU_ANTS
     else:  # Costly ants come in fewer, so that an iteration stays short.
-        wanted = min(max(P["ants"], k // 4), int(5e7 / ant_nanoseconds(n, k, d)))
+        wanted = min(
+            max(_USUAL_ANTS, k // 4), int(_ITERATION_NANOSECONDS / ant_nanoseconds(n, k, d))
+        )
     return max(2, min(wanted, 2**29 // ant_bytes(n, k, d)))
 
 
@@ -56,18 +61,19 @@ def _counts(device: Device, colony: Colony) -> dict[int, int]:
     tries_an_iteration = min(n_ants, np.sqrt(n_ants * max(_USUAL_ANTS, k / 4)))
     patience = estimator.n_iter_no_change
     if patience == "auto":
-        tries = np.clip(3e8 / ant_nanoseconds(n, k, d), 4 * k, P["patience"] * k)
+        tries = _PATIENT_NANOSECONDS / ant_nanoseconds(n, k, d)
+        tries = min(max(tries, _LEAST_PATIENCE * k), _MOST_PATIENCE * k)
         patience = tries / tries_an_iteration
         patience *= _PATIENCE_WITH_TIME_LIMIT if estimator.time_limit else 1
     return {
         columns.N_ROWS: n,
         columns.N_CLUSTERS: k,
         columns.N_ANTS: n_ants,
-        columns.N_NEAR: min(k - 1, P["near"]),
+        columns.N_NEAR: min(k - 1, MOST_NEAR),
         columns.MAX_ROUNDS: min(max(8, 2 * 10**8 // (n * d)), 100),
         columns.MAX_ITER: estimator.max_iter or NEVER,
         columns.PATIENCE: int(np.ceil(patience or NEVER)),
-        columns.PERIOD: int(np.ceil(P["period"] * k / tries_an_iteration)) + 2,
+        columns.PERIOD: int(np.ceil(_COLD_TRIES * k / tries_an_iteration)) + 2,
     }
 
 

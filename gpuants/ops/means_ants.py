@@ -46,6 +46,10 @@ COUNT, CHANGED_AT, VISITED_AT = range(3)
 RISE, ALLOWANCE, LIFTED, HOST = range(4)
 
 _ROUNDING = 1e-10
+# This share of the ants lift one of the host's closest neighbours, which rearranges one region.
+_LOCAL_SHARE, _LOCAL_CHOICES = 0.3, 4
+# An ant gives up if so many more rounds like its last would not bring it within its allowance.
+_ROUNDS_TO_PAY = 3
 
 
 class Ants(NamedTuple):
@@ -129,7 +133,7 @@ def _walk(nest: Nest, ant: Ants, number: int, key: int) -> None:
         ant.masses[cluster] = nest.facts[cluster, MASS]
         ant.books[COUNT, cluster] = nest.spans[cluster, SIZE]
         ant.books[CHANGED_AT, cluster], ant.books[VISITED_AT, cluster] = -1, 0
-    lifted, host, rise, allowance = -1, -1, 0.0, 0.0
+    lifted, host, rise, allowance, scale = -1, -1, 0.0, 0.0, 0.0
     if number == 0:
         for cluster in range(k):
             if nest.spans[cluster, UNSETTLED]:
@@ -137,15 +141,12 @@ def _walk(nest: Nest, ant: Ants, number: int, key: int) -> None:
     else:
         host = _spin(nest.facts[:k, LAY_ODDS], uniform(key, 0))
         lifted = _spin(nest.facts[:k, LIFT_ODDS], uniform(key, 1))
-        if uniform(key, 2) < nest.tune[0]:
-            lifted = nest.near[
-                host, below(key, 1, min(nest.counts[N_NEAR], np.int64(nest.tune[1])))
-            ]
+        if uniform(key, 2) < _LOCAL_SHARE:
+            lifted = nest.near[host, below(key, 5, min(nest.counts[N_NEAR], _LOCAL_CHOICES))]
         allowance = -nest.levels[TEMPERATURE] * np.log(1.0 - uniform(key, 3))
         ant.report[ALLOWANCE], ant.report[LIFTED], ant.report[HOST] = allowance, lifted, host
         rise = _lift(nest, ant, lifted)
-    scale = abs(rise)
-    if number > 0:
+        scale = abs(rise)
         saved = _lay(nest, ant, lifted, _draw_member(nest, host, uniform(key, 4)))
         if saved < 0:
             return
@@ -162,7 +163,7 @@ def _walk(nest: Nest, ant: Ants, number: int, key: int) -> None:
                 clock += 1
                 gain += _visit(nest, ant, cluster, n_rivals, clock)
         rise, scale = rise - gain, max(scale, gain)
-        if gain == 0 or rise - allowance > nest.tune[2] * gain:
+        if gain == 0 or rise - allowance > _ROUNDS_TO_PAY * gain:
             break
     if abs(rise) > _ROUNDING * scale:
         ant.report[RISE] = rise

@@ -13,7 +13,7 @@ from gpuants.backend.device import Array, Device
 from gpuants.backend.jit import inline, twin
 from gpuants.backend.lanes import LANES, full, lane_numbers, load, where
 
-MOST_NEAR = 12
+MOST_NEAR = 7
 MOST_RIVALS = MOST_NEAR + 2  # The near clusters, the cluster itself and a newly laid one.
 
 # The rows of `members`. LEAVING is the fall in cost, for each unit of weight, if the member left.
@@ -46,7 +46,6 @@ class Nest(NamedTuple):
     facts: Array  # (k, 7) float64.
     counts: Array  # (12,) int64.
     levels: Array  # (9,) float64.
-    tune: Array
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -93,11 +92,7 @@ def new_nest(
         facts,
         table(counts | {RUNNING: 1, ITERATION: -1, ANY_CHANGED: 1}, 12, np.int64),
         table(levels | {BEST: np.inf, MILESTONE: np.inf}, 9, np.float64),
-        TUNE,
     )
-
-
-TUNE = np.array([[0, 4, 10, 1, 0.3, 0.02, 1, 1, 0.03, 0.8, 1.5, 32, 1, 0, 0, 0]])
 
 
 @inline
@@ -116,7 +111,6 @@ def nest_of(nests: Nest, colony: int) -> Nest:
         nests.facts[colony],
         nests.counts[colony],
         nests.levels[colony],
-        nests.tune[0],
     )
 
 

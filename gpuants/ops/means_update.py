@@ -39,6 +39,13 @@ from gpuants.ops.means_nest import (
     nest_of,
 )
 
+# A rise of this share of a typical cluster's loss earns a quarter of the full reward.
+_NEAR_MISS = 0.3
+_LEAST_REWARD = 0.02
+# Annealing: the first temperature of a spell as a share of that loss, the share of the spell
+# over which it falls to zero, and the longest spell in periods.
+_HOTTEST, _WARM_SHARE, _LONGEST_SPELL = 0.03, 0.8, 32
+
 
 def plan_merge(device: Device, nests: Nest, ants: Ants) -> Step:
     """Lay the trails, and keep the best results that touch no cluster in common."""
@@ -88,10 +95,6 @@ def _merge(first: int, last: int, nests: Nest, labels: Array, books: Array, repo
                     for position in range(start, start + nest.spans[cluster, SIZE]):
                         nest.labels[nest.order[position]] = labels[colony, ant, position]
                     nest.spans[cluster, CHANGED] = 1
-                    if nest.tune[3] == 1:
-                        nest.facts[cluster, LIFT_TRAIL] = nest.facts[cluster, LAY_TRAIL] = 1
-            if nest.tune[3] == 2 and ant > 0:
-                for cluster in (np.int64(report[ant, LIFTED]), np.int64(report[ant, HOST])):
                     nest.facts[cluster, LIFT_TRAIL] = nest.facts[cluster, LAY_TRAIL] = 1
 
 
@@ -101,8 +104,8 @@ def _lay_trails(nest: Nest, report: Array) -> None:
     evaporation = nest.levels[EVAPORATION]
     for ant in range(len(report)):
         if report[ant, LIFTED] >= 0:
-            miss = 1 + max(report[ant, RISE], 0.0) / (nest.tune[4] * nest.levels[TYPICAL_LOSS])
-            reward = nest.tune[5] + 1 / (miss * miss)
+            miss = 1 + max(report[ant, RISE], 0.0) / (_NEAR_MISS * nest.levels[TYPICAL_LOSS])
+            reward = _LEAST_REWARD + 1 / (miss * miss)
             lifted, host = nest.facts[int(report[ant, LIFTED])], nest.facts[int(report[ant, HOST])]
             lifted[LIFT_TRAIL] += evaporation * (reward - lifted[LIFT_TRAIL])
             host[LAY_TRAIL] += evaporation * (reward - host[LAY_TRAIL])
@@ -146,23 +149,20 @@ def _review(first: int, last: int, nests: Nest, best_centres: Array, history: Ar
         counts[RUNNING], counts[ANY_CHANGED] = not finished, 0
         # The harmonic mean, which a far outlier's own cluster does not sway.
         levels[TYPICAL_LOSS] = k / inverse_losses
-        levels[TEMPERATURE] = levels[TYPICAL_LOSS] * _heat(done, counts[PERIOD], nest.tune)
-        _set_odds(nest, LIFT_ODDS, LIFT_TRAIL, LOSS, -levels[BETA] * nest.tune[6])
-        _set_odds(nest, LAY_ODDS, LAY_TRAIL, COST, levels[BETA] * nest.tune[7])
+        levels[TEMPERATURE] = levels[TYPICAL_LOSS] * _heat(done, counts[PERIOD])
+        _set_odds(nest, LIFT_ODDS, LIFT_TRAIL, LOSS, -levels[BETA])
+        _set_odds(nest, LAY_ODDS, LAY_TRAIL, COST, 1.0)
 
 
 @inline
-def _heat(iteration: int, period: int, tune) -> float:
+def _heat(iteration: int, period: int) -> float:
     """Cold at first, then spells that each cool to nothing and last longer than the one before."""
     if iteration < period:
         return 0.0
     start, length = period, period
     while iteration >= start + length:
-        start, length = (
-            start + length,
-            min(np.int64(length * tune[10]), period * np.int64(tune[11])),
-        )
-    return tune[8] * max(0.0, 1 - (iteration - start) / (tune[9] * length)) ** tune[12]
+        start, length = start + length, min(length + length // 2, _LONGEST_SPELL * period)
+    return _HOTTEST * max(0.0, 1 - (iteration - start) / (_WARM_SHARE * length))
 
 
 @inline
