@@ -3,9 +3,11 @@
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from numba.core import event
 from omegaconf import OmegaConf
 from tqdm import tqdm
 
@@ -13,11 +15,26 @@ from gpuants.backend.device import Device
 from gpuants.cli.request import Request
 
 
-def progress_bar(total: float, label: str) -> tqdm:
+class _CompilationNotice(event.Listener):
+    """Explains the one long wait, when numba finds nothing in its cache."""
+
+    has_spoken = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.has_spoken:
+            self.has_spoken = True
+            tqdm.write("Compiling for this machine; later runs skip this.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def progress_bar(total: float, label: str) -> Iterator[tqdm]:
     """A bar for `total` runs. A log gets a few lines of it, and none for one quick run."""
     is_live, is_sweep = sys.stderr.isatty(), total > 1
     counts = " {n:.0f}/{total} runs" * is_sweep
-    return tqdm(
+    bar = tqdm(
         total=total,
         leave=is_sweep,
         delay=0 if is_live or is_sweep else 1,
@@ -26,6 +43,8 @@ def progress_bar(total: float, label: str) -> tqdm:
         mininterval=0.1 if is_live else 5,
         miniters=0,
     )
+    with bar, event.install_listener("numba:compile", _CompilationNotice()):
+        yield bar
 
 
 def device_line(device: Device) -> str:

@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from gpuants.backend.cores import core_count
 from gpuants.data.dataset import Dataset
 from gpuants.study.job import Job, build_estimator, defaults_of, describe_error, load_dataset
 from gpuants.study.store import Store
 
 # A batch is saved only when it ends, so it holds enough runs to fill the device and no more.
-_ROWS_A_BATCH = {"cpu": 64_000, "gpu": 2_000_000}
-_MOST_RUNS_A_BATCH = {"cpu": 128, "gpu": 2048}
+_ROWS_A_CORE = 128_000
+_MOST_ROWS_A_BATCH = 2_000_000
+_FEWEST_ROWS_A_RUN = 500  # A smaller run costs about as much.
 
 
 @dataclass(frozen=True)
@@ -127,16 +129,16 @@ def plan_batches(
         group = groups[job.data_key, job.method_name, job.device, timed, job.arm, alone]
         group[repr(job.method)].append(run)
 
+    rows_a_batch = _MOST_ROWS_A_BATCH
+    if device == "cpu":
+        rows_a_batch = min(rows_a_batch, _ROWS_A_CORE * math.ceil(core_count() / n_workers))
     batches = []
     for by_setting in groups.values():
         members = [run for seeds in by_setting.values() for run in seeds]
         dataset = members[0].dataset
         assert dataset is not None
-        size = settings.batch_size or min(
-            max(1, _ROWS_A_BATCH[device] // max(1, len(dataset.X))),
-            _MOST_RUNS_A_BATCH[device],
-            math.ceil(len(runs) / n_workers),
-        )
+        filling = math.ceil(rows_a_batch / max(len(dataset.X), _FEWEST_ROWS_A_RUN))
+        size = settings.batch_size or min(filling, math.ceil(len(runs) / n_workers))
         for first in range(0, len(members), size):
             batch = members[first : first + size]
             batches.append(RunBatch(dataset, batch, settings.measures))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpuants.data.dataset import Dataset
+from gpuants.study.job import Job
 from gpuants.study.plan import PlannedRun
 from gpuants.study.store import Store
 
@@ -52,6 +53,9 @@ class Results:
 
     def history(self, row: int) -> np.ndarray:
         return self._store.array(self._runs[row].key, "history")
+
+    def job(self, row: int) -> Job:
+        return self._runs[row].job
 
     def parameters(self, row: int) -> dict[str, Any]:
         return self._runs[row].parameters
