@@ -9,13 +9,17 @@ constexpr int WARPS = THREADS / 32;
 constexpr double NEVER = 1e308;
 
 struct Ant {
-  const float *table, *weights;
+  const float *table, *floors, *weights;
   int n, k;
   double cap;
   int *trial, *booked, *touched, *nearest;
   float *first, *second;
   Byte* barred;
-  double *odds, *gain, *least_loss, *loss;
+  double *odds, *gain, *least_loss, *removal, *relief;
+
+  __device__ double loss(int cluster, int onto) const {
+    return removal[cluster] - relief[size_t(cluster) * n + onto];
+  }
 };
 
 // An object whose two nearest medoids have changed.
@@ -95,7 +99,7 @@ __device__ void lift_and_lay(const Ant& ant, const double* appeal, double cost, 
   for (int lift = 0; lift < n_lifts && targets[lift] >= 0; ++lift) {
     const int onto = targets[lift];
     FOR_MINE(cluster, ant.k) {
-      const double change = ant.loss[size_t(cluster) * ant.n + onto] - ant.gain[onto];
+      const double change = ant.loss(cluster, onto) - ant.gain[onto];
       const double rise = fmax(change, 0.0) * ant.k / cost + LIFT_SOFTENING;
       ant.odds[cluster] = 1 / (rise * rise);
     }
@@ -108,41 +112,55 @@ __device__ void lift_and_lay(const Ant& ant, const double* appeal, double cost, 
 // Find an object's two nearest medoids anew. True if the ledger has to follow.
 __device__ bool reassign(const Ant& ant, int item, Change& change) {
   const float weight = ant.weights[item];
-  const float* row = ant.table + size_t(item) * ant.n;
   float near = fmin(ant.cap / weight, TABLE_CEILING), far = near;
   int own = 0;
   for (int cluster = 0; cluster < ant.k; ++cluster) {
-    const float distance = row[ant.trial[cluster]];
+    const float distance = ant.table[size_t(ant.trial[cluster]) * ant.n + item];
     if (distance < near) own = cluster;
     far = fminf(far, fmaxf(near, distance)), near = fminf(near, distance);
   }
   change = {item, ant.nearest[item], own, weight, ant.first[item], ant.second[item], near, far};
   if (own == change.was && near == change.old_near && far == change.old_far) return false;
   ant.nearest[item] = own, ant.first[item] = near, ant.second[item] = far;
-  if (change.was >= 0) ant.touched[change.was] = 1;
-  ant.touched[own] = 1;
+  change.was = max(change.was, 0);  // A new ant's distances are 0, so nothing is taken out.
+  ant.touched[change.was] = ant.touched[own] = 1;
   return true;
 }
 
-// No other thread adds to these addresses: the atomics only spare the wait for a load.
+__device__ __forceinline__ double relief_of(double distance, double near, double far) {
+  return fmax(far - fmax(distance, near), 0.0);
+}
+
 __device__ void book(const Ant& ant, const Change* changes, int n_changes) {
+  FOR_MINE(cluster, ant.k) {
+    double removal = ant.removal[cluster];
+    for (int index = 0; index < n_changes; ++index) {
+      const Change& it = changes[index];
+      if (it.was == cluster) removal -= it.weight * (double(it.old_far) - it.old_near);
+      if (it.own == cluster) removal += it.weight * (double(it.far) - it.near);
+    }
+    ant.removal[cluster] = removal;
+  }
+  // A warp holds one block of columns. Its lanes ask of 32 changes at once which come near it.
   FOR_MINE(onto, ant.n) {
     double gain = ant.gain[onto];
-#pragma unroll 4
-    for (int index = 0; index < n_changes; ++index) {
-      const Change change = changes[index];
-      const float distance = __ldg(ant.table + size_t(change.item) * ant.n + onto);
-      const float old_further = fminf(distance, change.old_far) - change.old_near;
-      const float further = fminf(distance, change.far) - change.near;
-      const double weight = change.weight;
-      double old_loss = fmaxf(old_further, 0.0f);
-      if (change.was != change.own && change.was >= 0) {
-        atomicAdd(ant.loss + size_t(change.was) * ant.n + onto, -weight * old_loss);
-        old_loss = 0;
+    for (int start = 0; start < n_changes; start += 32) {
+      const Change& asked = changes[min(start + onto % 32, n_changes - 1)];
+      const float floor = __ldg(ant.floors + (size_t(asked.item) * ant.n + onto) / 32);
+      const bool is_near = start + onto % 32 < n_changes && floor < fmaxf(asked.old_far, asked.far);
+      for (unsigned left = __ballot_sync(WHOLE_WARP, is_near); left; left &= left - 1) {
+        const Change it = changes[start + __ffs(left) - 1];
+        const double distance = __ldg(ant.table + size_t(it.item) * ant.n + onto);
+        const double old_relief = relief_of(distance, it.old_near, it.old_far);
+        double rise = relief_of(distance, it.near, it.far);
+        // No other thread adds to these addresses: the atomics only spare the wait for a load.
+        if (it.was == it.own)
+          rise -= old_relief;
+        else if (old_relief != 0)
+          atomicAdd(ant.relief + size_t(it.was) * ant.n + onto, -it.weight * old_relief);
+        if (rise != 0) atomicAdd(ant.relief + size_t(it.own) * ant.n + onto, it.weight * rise);
+        gain += it.weight * (fmax(it.near - distance, 0.0) - fmax(it.old_near - distance, 0.0));
       }
-      const double rise = fmaxf(further, 0.0f) - old_loss;
-      if (rise != 0) atomicAdd(ant.loss + size_t(change.own) * ant.n + onto, weight * rise);
-      gain += weight * (double(fminf(old_further, 0.0f)) - fminf(further, 0.0f));
     }
     ant.gain[onto] = gain;
   }
@@ -191,8 +209,8 @@ __device__ double settle(const Ant& ant) {
   cost = block_sum(cost);
   for (int cluster = 0; cluster < ant.k; ++cluster) {
     if (!ant.touched[cluster]) continue;
-    const double* loss = ant.loss + size_t(cluster) * ant.n;
-    FOR_MINE(item, ant.n) ant.least_loss[item] = fmin(ant.least_loss[item], loss[item]);
+    FOR_MINE(item, ant.n)
+      ant.least_loss[item] = fmin(ant.least_loss[item], ant.loss(cluster, item));
   }
   return cost;
 }
@@ -213,7 +231,7 @@ __device__ Swap best_swap(const Ant& ant, double cost) {
     double lowest = NEVER;
     int cheapest = 0;
     for (int cluster = 0; cluster < ant.k; ++cluster) {
-      const double loss = ant.loss[size_t(cluster) * ant.n + onto];
+      const double loss = ant.loss(cluster, onto);
       if (loss < lowest) lowest = loss, cheapest = cluster;
     }
     ant.least_loss[onto] = lowest;
@@ -230,18 +248,19 @@ __device__ Swap best_swap(const Ant& ant, double cost) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) medoid_search(
-    const float* table, long long n, long long padded_k, long long n_ants, const float* weights,
-    const double* appeal, const Colony* colonies, int* all_medoids, double* costs, double* caps,
-    int* trial, int* booked, int* touched, int* nearest, float* first, float* second,
-    Byte* barred, double* odds, double* gain, double* least_loss, double* loss) {
+    const float* table, const float* floors, long long n, long long padded_k, long long n_ants,
+    const float* weights, const double* appeal, const Colony* colonies, int* all_medoids,
+    double* costs, double* caps, int* trial, int* booked, int* touched, int* nearest,
+    float* first, float* second, Byte* barred, double* odds, double* gain, double* least_loss,
+    double* removal, double* relief) {
   const Colony colony = colonies[blockIdx.x / n_ants];
   if (colony.status != RUNNING) return;
   const long long of_colony = blockIdx.x / n_ants * n;
   const long long slots = blockIdx.x * padded_k, items = blockIdx.x * n;
-  Ant ant = {table, weights + of_colony, int(n), colony.n_clusters, caps[blockIdx.x],
+  Ant ant = {table, floors, weights + of_colony, int(n), colony.n_clusters, caps[blockIdx.x],
              trial + slots, booked + slots, touched + slots, nearest + items, first + items,
              second + items, barred + items, odds + items, gain + items, least_loss + items,
-             loss + slots * n};
+             removal + slots, relief + slots * n};
   int* medoids = all_medoids + slots;
   const int iteration = colony.n_iter;
   double kept_cost = iteration ? costs[blockIdx.x] : NEVER;

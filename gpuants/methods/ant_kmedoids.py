@@ -10,7 +10,7 @@ from gpuants.backend.device import Device
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
 from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
-from gpuants.methods.medoid_sites import choose_sites, ending_at, recentre
+from gpuants.methods.medoid_sites import choose_sites, ending_at, put_near_together, recentre
 from gpuants.methods.parameters import Rule, between, one_of, whole
 from gpuants.methods.path_graph import PathGraph
 from gpuants.methods.ranked_search import colonies_of, search
@@ -167,8 +167,9 @@ def _fit_group(batch: Batch, n_sites: int) -> None:
         sites, _, summed = choose_sites(device, data, weights[0], n_sites)
         site_weights = np.broadcast_to(summed, (len(batch), len(sites)))
     table = data.table(device, sites)
+    order = put_near_together(device, table, len(sites))
     deadline = time.perf_counter() + (batch.settings.time_limit or np.inf)
-    found = _run_colonies(batch, table, sites, site_weights)
+    found = _run_colonies(batch, table, sites[order], site_weights[:, order])
     del table
     if n_sites < n and isinstance(data, RowDistances):
         found = [

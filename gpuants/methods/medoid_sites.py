@@ -4,11 +4,14 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 
-from gpuants.backend.device import Device
+from gpuants.backend.device import Array, Device
 from gpuants.methods.path_graph import PathGraph
 from gpuants.methods.row_distances import RowDistances
 
+_ROWS_A_LANDMARK = 16
+_LEAST_ROWS_TO_ORDER = 256
 _FIRST_REFERENCES = 64
 _NARROWING = 4
 _MOST_RECENTRINGS = 30
@@ -48,6 +51,21 @@ def choose_sites(
             break
     cells = np.searchsorted(rows, cells)
     return Sites(rows, cells, np.bincount(cells, weights))
+
+
+def put_near_together(device: Device, table: Array, n: int) -> np.ndarray:
+    """Renumber a padded table's `n` objects in place, and return their old numbers."""
+    if n < _LEAST_ROWS_TO_ORDER:
+        return np.arange(n)
+    to_landmarks = device.to_host(table[:n, :n:_ROWS_A_LANDMARK])
+    among = to_landmarks[::_ROWS_A_LANDMARK]
+    ranks = np.argsort(leaves_list(linkage(among[np.triu_indices(len(among), 1)], "average")))
+    order = np.argsort(ranks[to_landmarks.argmin(axis=1)], kind="stable")
+    with_padding = device.xp.asarray(np.r_[order, n : len(table)])
+    by_rows = table.take(with_padding, axis=0)
+    for start in range(0, len(table), 256):  # In bands, to spare a third copy.
+        table[start : start + 256] = by_rows[start : start + 256].take(with_padding, axis=1)
+    return order
 
 
 def ending_at(history: np.ndarray, cost: float) -> np.ndarray:

@@ -1,8 +1,9 @@
 """One iteration of AntKMedoids' ants: lift medoids, lay them elsewhere, repair by swaps.
 
-Each ant keeps a ledger that prices every swap: laying a medoid on object j saves `gain[j]`, and
-lifting medoid c as well then costs `loss[c, j]`. This is FasterPAM's split of the change of cost,
-but kept up to date, so a swap re-books only the objects whose two nearest medoids changed.
+Each ant keeps a ledger that prices every swap. Laying a medoid on object j saves `gain[j]`, and
+lifting medoid c as well then loses `removal[c] - relief[c, j]`. This is FasterPAM's split of the
+change of cost, but kept up to date: a swap re-books only the objects whose two nearest medoids
+changed, and for each only the blocks of 32 columns that come nearer than its second medoid.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +14,17 @@ from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step
 from gpuants.backend.draws import below, substream, uniform
 from gpuants.backend.jit import inline, twin
+from gpuants.backend.lanes import (
+    LANES,
+    cast,
+    full,
+    lane_sum,
+    load,
+    mask_bits,
+    maximum,
+    minimum,
+    store,
+)
 from gpuants.ops.colonies import CENTRES, RUNNING, ant_key
 
 MOST_LIFTS = 8  # Medoids that an ant moves in one try, at most.
@@ -37,12 +49,13 @@ class MedoidAnts(NamedTuple):
     barred: Array  # (objects,) uint8: just lifted, and not to be laid again yet.
     odds: Array  # (objects,) float64 scratch.
     gain: Array  # (objects,) float64
-    least_loss: Array  # (objects,) float64: a lower bound on each column of `loss`.
-    loss: Array  # (k, objects) float64
+    least_loss: Array  # (objects,) float64: a lower bound on what any lift loses.
+    removal: Array  # (k,) float64: the rise in cost if a cluster went to its second medoids,
+    relief: Array  # (k, objects) float64: and how much of it a new medoid would spare.
 
 
 def ant_bytes(n_objects: int, k: int) -> int:
-    return n_objects * (37 + 8 * k) + 16 * k + 16
+    return n_objects * (37 + 8 * k) + 24 * k + 16
 
 
 def make_medoid_ants(device: Device, n_ants: int, n_objects: int, k: int) -> MedoidAnts:
@@ -63,7 +76,8 @@ def make_medoid_ants(device: Device, n_ants: int, n_objects: int, k: int) -> Med
         odds=filled(0, np.float64, n_objects),
         gain=filled(0, np.float64, n_objects),
         least_loss=filled(0, np.float64, n_objects),
-        loss=filled(0, np.float64, k, n_objects),
+        removal=filled(0, np.float64, k),
+        relief=filled(0, np.float64, k, n_objects),
     )
 
 
@@ -74,11 +88,13 @@ def plan_medoid_search(
 
     `table` is float32, exactly symmetric and 0 on the diagonal. `weights` (float32, at most 1) and
     `appeal` (float64) are (colonies, objects). An object of weight 0 is never a medoid.
+    The objects are a multiple of 32, and the search is fastest if near ones are numbered together.
     """
-    n_tasks, padded_k, n = ants.loss.shape
+    n_tasks, padded_k, n = ants.relief.shape
     n_ants = n_tasks // len(colonies)
+    floors = device.xp.ascontiguousarray(table.reshape(-1, LANES, n).min(axis=1).T)
     if not device.is_gpu:
-        args = table, n_ants, weights, appeal, colonies, ants
+        args = table, floors, n_ants, weights, appeal, colonies, ants
         return over_cores(_search, n_tasks, 4.0 * n_tasks * n * n, args)
     # The width follows the table alone, because it sets the order of sums.
     threads = 64 if n <= 128 else 256 if n <= 1024 else 512
@@ -87,7 +103,7 @@ def plan_medoid_search(
         "medoid_search",
         n_tasks,
         threads,
-        (table, n, padded_k, n_ants, weights, appeal, colonies, *ants),
+        (table, floors, n, padded_k, n_ants, weights, appeal, colonies, *ants),
         THREADS=threads,
         MOST_LIFTS=MOST_LIFTS,
         MEDOIDS_A_TRY=MEDOIDS_A_TRY,
@@ -102,6 +118,7 @@ def _search(
     first_ant: int,
     last_ant: int,
     table: Any,
+    floors: Any,
     n_ants: int,
     all_weights: Any,
     appeal: Any,
@@ -124,7 +141,7 @@ def _search(
             # Repair first with the lifted objects barred, or it would mostly undo the move.
             barring, previous = iteration > 0, np.inf
             while True:
-                cost = _settle(ants, ant, k, weights, table, stale)
+                cost = _settle(ants, ant, k, weights, table, floors, stale)
                 cluster, onto = _best_swap(ants, ant, k, weights, cost)
                 if onto >= 0 and cost < previous:  # Rounding can promise a saving in a tie.
                     trial[cluster], previous = onto, cost
@@ -137,7 +154,7 @@ def _search(
                 _copy(trial, medoids, k)
             else:
                 _copy(medoids, trial, k)
-                _settle(ants, ant, k, weights, table, stale)
+                _settle(ants, ant, k, weights, table, floors, stale)
 
 
 @inline
@@ -200,7 +217,8 @@ def _lift_and_lay(ants: Any, ant: int, k: int, weights: Any, appeal: Any, key: A
         if onto < 0:
             break
         for cluster in range(k):
-            rise = max(ants.loss[ant, cluster, onto] - gain[onto], 0.0) * k / ants.cost[ant]
+            loss = ants.removal[ant, cluster] - ants.relief[ant, cluster, onto]
+            rise = max(loss - gain[onto], 0.0) * k / ants.cost[ant]
             odds[cluster] = 1 / ((rise + LIFT_SOFTENING) * (rise + LIFT_SOFTENING))
         cluster = _draw(odds, k, uniform(key, 2 + 2 * lift))
         if cluster >= 0:
@@ -209,11 +227,14 @@ def _lift_and_lay(ants: Any, ant: int, k: int, weights: Any, appeal: Any, key: A
 
 
 @twin
-def _settle(ants: Any, ant: int, k: int, weights: Any, table: Any, stale: Any) -> float:
+def _settle(
+    ants: Any, ant: int, k: int, weights: Any, table: Any, floors: Any, stale: Any
+) -> float:
     """Bring the ledger from the booked medoids to the trial ones, and return their cost."""
     trial, booked, touched = ants.trial[ant], ants.booked[ant], ants.touched[ant]
     nearest, first, second = ants.nearest[ant], ants.first[ant], ants.second[ant]
-    gain, loss, n = ants.gain[ant], ants.loss[ant], len(weights)
+    gain, removal, relief, n = ants.gain[ant], ants.removal[ant], ants.relief[ant], len(weights)
+    starts = np.empty(n // LANES, np.uint32)
     stale[:] = booked[0] < 0
     for cluster in range(k):
         touched[cluster] = 0
@@ -222,72 +243,87 @@ def _settle(ants: Any, ant: int, k: int, weights: Any, table: Any, stale: Any) -
             for item in range(n):
                 stale[item] |= min(old[item], new[item]) <= second[item]
         booked[cluster] = trial[cluster]
-    cost = 0.0
     for item in range(n):
-        weight = np.float64(weights[item])
-        if stale[item] and weight > 0:
-            row, own, was = table[item], 0, nearest[item]
-            near = far = np.float32(min(ants.cap[ant] / weight, TABLE_CEILING))
-            for cluster in range(k):
-                distance = row[np.uint32(trial[cluster])]
-                own = cluster if distance < near else own
-                near, far = min(near, distance), min(far, max(near, distance))
-            old_near, old_far = first[item], second[item]
-            if own != was or near != old_near:
-                if was >= 0:
-                    _book(row, -weight, old_near, old_far, loss[was], gain)
-                    touched[was] = 1
-                _book(row, weight, near, far, loss[own], gain)
-                touched[own] = 1
-            elif far != old_far:
-                _change_loss(row, weight, near, old_far, far, loss[own])
-                touched[own] = 1
-            nearest[item], first[item], second[item] = own, near, far
-        cost += weight * first[item]
+        if not stale[item] or weights[item] == 0:
+            continue
+        weight, own, was = np.float64(weights[item]), 0, nearest[item]
+        near = far = np.float32(min(ants.cap[ant] / weight, TABLE_CEILING))
+        for cluster in range(k):
+            distance = table[np.uint32(trial[cluster]), item]  # The medoids' rows stay cached.
+            own = cluster if distance < near else own
+            near, far = min(near, distance), min(far, max(near, distance))
+        old = np.float64(first[item]), np.float64(second[item])
+        new = np.float64(near), np.float64(far)
+        if own == was and new == old:
+            continue
+        nearest[item], first[item], second[item] = own, near, far
+        was = max(was, 0)  # A new ant's distances are 0, so nothing is taken out.
+        touched[was] = touched[own] = 1
+        removal[was] -= weight * (old[1] - old[0])
+        removal[own] += weight * (new[1] - new[0])
+        reach = np.float32(max(old[1], new[1]))
+        n_near = 0
+        for block in range(n // LANES):
+            starts[n_near] = block * LANES
+            n_near += floors[item, block] < reach
+        # A prefetch: this bare pass overlaps its cache misses. The store keeps it compiled.
+        fetched = np.float32(0)
+        for at in starts[:n_near]:
+            fetched += table[item, at] + table[item, at + LANES // 2]
+        ants.odds[ant, 0] = fetched
+        for at in starts[:n_near]:
+            distances = cast(load(table, (item, at)), np.float64)
+            change = _relief(distances, new)
+            if own == was:
+                change -= _relief(distances, old)
+            else:
+                _add(relief, (was, at), _relief(distances, old) * -weight)
+            _add(relief, (own, at), change * weight)
+            if new[0] != old[0]:
+                change = maximum(new[0] - distances, 0) - maximum(old[0] - distances, 0)
+                _add(gain, at, change * weight)
     least = ants.least_loss[ant]
     for cluster in range(k):
         if touched[cluster]:
-            losses = loss[cluster]
-            for item in range(n):
-                least[item] = min(least[item], losses[item])
-    return cost
+            for at in range(0, n, LANES):
+                losses = removal[cluster] - load(relief, (cluster, at))
+                store(least, at, minimum(load(least, at), losses))
+    costs = full(0, np.float64)
+    for at in range(0, n, LANES):
+        costs += cast(load(weights, at), np.float64) * cast(load(first, at), np.float64)
+    return lane_sum(costs)
 
 
 @inline
-def _book(row: Any, weight: float, near: Any, far: Any, loss: Any, gain: Any) -> None:
-    """Enter one object in the ledger, or with a negative weight take it out."""
-    for onto in range(len(row)):
-        further = min(row[onto], far) - near
-        loss[onto] += weight * np.float64(max(further, np.float32(0)))
-        gain[onto] -= weight * np.float64(min(further, np.float32(0)))
+def _relief(distances: Any, two_nearest: tuple[float, float]) -> Any:
+    near, far = two_nearest
+    return maximum(far - maximum(distances, near), 0)
 
 
 @inline
-def _change_loss(row: Any, weight: float, near: Any, old_far: Any, far: Any, loss: Any) -> None:
-    """The commonest change, and a cheap one: only an object's second medoid is new."""
-    for onto in range(len(row)):
-        distance = max(row[onto], near)
-        new, old = min(distance, far) - near, min(distance, old_far) - near
-        loss[onto] += weight * (np.float64(new) - np.float64(old))
+def _add(array: Any, index: Any, values: Any) -> None:
+    store(array, index, load(array, index) + values)
 
 
 @inline
 def _best_swap(ants: Any, ant: int, k: int, weights: Any, cost: float) -> tuple[int, int]:
     """The cluster and the object of the swap that saves most, or (-1, -1)."""
-    gain, least, loss, barred = (
-        ants.gain[ant],
-        ants.least_loss[ant],
-        ants.loss[ant],
-        ants.barred[ant],
-    )
+    gain, least, barred = ants.gain[ant], ants.least_loss[ant], ants.barred[ant]
+    removal, relief = ants.removal[ant], ants.relief[ant]
     best_change, best_cluster, best_onto = -LEAST_SAVING * cost, -1, -1
-    for onto in range(len(weights)):
-        if least[onto] - gain[onto] < best_change and weights[onto] > 0 and not barred[onto]:
-            cheapest, lowest = 0, loss[0, onto]
-            for cluster in range(1, k):
-                if loss[cluster, onto] < lowest:
-                    cheapest, lowest = cluster, loss[cluster, onto]
-            least[onto] = lowest
-            if lowest - gain[onto] < best_change:
-                best_change, best_cluster, best_onto = lowest - gain[onto], cheapest, onto
+    for at in range(0, len(weights), LANES):
+        if not mask_bits(load(least, at) - load(gain, at) < best_change):
+            continue
+        # The bound lets these through, so tighten it to the true least loss.
+        lowest = removal[0] - load(relief, (0, at))
+        for cluster in range(1, k):
+            lowest = minimum(lowest, removal[cluster] - load(relief, (cluster, at)))
+        store(least, at, lowest)
+        for onto in range(at, at + LANES):
+            if least[onto] - gain[onto] < best_change and weights[onto] > 0 and not barred[onto]:
+                best_change, best_onto = least[onto] - gain[onto], onto
+    if best_onto >= 0:
+        best_cluster = 0
+        while removal[best_cluster] - relief[best_cluster, best_onto] > least[best_onto]:
+            best_cluster += 1
     return best_cluster, best_onto

@@ -13,7 +13,7 @@ N, N_ANTS, N_CLUSTERS = 96, 2, [1, 6]
 def problem():
     """Whole numbers and halves, so that every sum is exact and ties are common."""
     generator = np.random.default_rng(3)
-    points = generator.integers(0, 25, (N, 2))
+    points = np.c_[np.arange(N) // 2, generator.integers(0, 9, N)]  # Far blocks get skipped.
     weights = generator.choice([0, 0.5, 1], (2, N), p=[0.2, 0.4, 0.4])
     return cdist(points, points, "cityblock").astype(np.float32), weights.astype(np.float32)
 
@@ -41,7 +41,8 @@ def test_the_ledger_prices_every_swap_and_none_is_left_that_saves(device):
         for lifted in range(k):
             to_others = table[:, np.delete(medoids, lifted)].min(axis=1, initial=np.inf)
             changes = weights @ np.minimum(table, to_others[:, None]) - ants.cost[ant]
-            np.testing.assert_array_equal(ants.loss[ant, lifted] - ants.gain[ant], changes)
+            loss = ants.removal[ant, lifted] - ants.relief[ant, lifted]
+            np.testing.assert_array_equal(loss - ants.gain[ant], changes)
             assert changes[weights > 0].min() >= 0
 
 
@@ -50,7 +51,7 @@ def test_the_kernel_takes_the_same_steps_as_its_twin(cpu, gpu, reverse_threads, 
     if backwards:
         reverse_threads()
     expected, found = run(cpu), run(gpu)
-    for name in ("medoids", "cost", "nearest", "first", "second", "gain", "loss"):
+    for name in ("medoids", "cost", "nearest", "first", "second", "gain", "removal", "relief"):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), name)
 
 
