@@ -22,7 +22,7 @@ __device__ void found(Key key, int length, int* genes, int k) {
   }
 }
 
-// Roulette on 1 / cost, without replacement, from two copies: the first of a race's arrivals.
+// Roulette on 1 / cost, without replacement, from two copies: a race's first arrivals.
 __device__ void choose_parents(const Colony& colony, const double* costs, int size,
                                double* tickets, int* parents) {
   const Key key = ant_key(colony, SELECTION, 0), pairing = ant_key(colony, PAIRING, 0);

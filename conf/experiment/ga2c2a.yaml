@@ -1,0 +1,24 @@
+# @package _global_
+# The GA2C2A paper's table: mean F-measure on Iris, Wine and Glass, beside the published values.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data: iris,wine,glass
+      data.scale: minmax
+      seed: range(50)
+
+study:
+  title: The GA2C2A paper's table
+  arms:
+    SACA: [method=lumer_faieta]
+    fuzzy ants: [method=fuzzy]
+    GA2C2A: [method=ga2c2a]
+    # The rest are not in the paper's table.
+    GA2C2A, constant: [method=ga2c2a, method.probabilities=constant]
+    GA alone: [method=genetic]
+    heap ants: [method=heap]
+    ATTA: [method=atta, method.metric=cosine, data.scale=standard]  # Handl's setting.
+    k-means: [method=kmeans, method.n_init=1]
+  sections: gpuants.report.ga2c2a.sections
+  standard_sections: false

@@ -1,0 +1,79 @@
+"""Zhou's experiment: each colony's total distance beside his, its course, and its clusters."""
+
+import numpy as np
+import pandas as pd
+
+from gpuants.backend.device import select_device
+from gpuants.ops.scoring import score_labels
+from gpuants.ops.space import make_space
+from gpuants.report.curves import add_legend, colour
+from gpuants.report.page import Section, new_figure, plain
+from gpuants.report.sweep_figures import panel_grid
+from gpuants.study.results import Results
+
+_PUBLISHED = {"Zhou, basic": 63409, "Zhou, improved": 41595}  # One run of each.
+
+
+def sections(results: Results) -> list[Section]:
+    runs = results.finished.copy()
+    runs["total"] = [_total_distance(results, row) for row in runs.index]
+    arms = {str(name): each for name, each in runs.groupby(results.contender, sort=False)}
+    return [_table(arms), _courses(results, arms), _clusters(results, arms)]
+
+
+def _total_distance(results: Results, row: int) -> float:
+    """From the labels, because k-means reports another cost."""
+    space, labels = make_space(results.dataset(row).X), pd.factorize(results.labels(row))[0][None]
+    counts = labels.max(axis=1) + 1
+    return score_labels(select_device("cpu"), space, labels, counts, "total_distance").costs[0]
+
+
+def _table(arms: dict[str, pd.DataFrame]) -> Section:
+    rows = {
+        name: {
+            "best": runs["total"].min(),
+            "mean": runs["total"].mean(),
+            "worst": runs["total"].max(),
+            "published": _PUBLISHED.get(name, np.nan),
+            "seconds": runs["seconds"].mean(),
+        }
+        for name, runs in arms.items()
+    }
+    text = (
+        "Lower is better. The best partition known of the unscaled table into four clusters costs "
+        "21396.49. Zhou printed one run of each of his colonies, and concluded that ants do not "
+        "suit this data. The cause is his update: it pulls the best ant's pheromone towards a "
+        "level far below the untouched one, so good choices repel. Shelokar is the same colony "
+        "with a trail that attracts."
+    )
+    n_seeds = max(runs["seed"].nunique() for runs in arms.values())
+    title = f"Total distance to the clusters' means, over {n_seeds} seeds"
+    table = pd.DataFrame(rows).T.rename_axis("method")
+    return Section(title, text, table=table, name="summary", terminal=True)
+
+
+def _courses(results: Results, arms: dict[str, pd.DataFrame]) -> Section:
+    figure, ((panel,),) = new_figure(size=(7.5, 4))
+    for position, (name, runs) in enumerate(arms.items()):
+        style = {"color": colour(position), "label": plain(name), "linewidth": 1}
+        for row, run in runs.iterrows():
+            history = results.history(row) if run["objective"] == "total_distance" else ()
+            if len(history) > 1:
+                panel.plot(np.arange(1, len(history) + 1), history, alpha=0.6, **style)
+            else:
+                panel.axhline(run["total"], linestyle="--", **style)
+    panel.set(xscale="log", xlabel="iteration", ylabel="best total distance so far")
+    add_legend(figure)
+    return Section("Every run's course", figure=figure, name="convergence")
+
+
+def _clusters(results: Results, arms: dict[str, pd.DataFrame]) -> Section:
+    figure, panels = panel_grid(len(arms), (3.1, 2.6), most_columns=3)
+    for panel, (name, runs) in zip(panels, arms.items(), strict=True):
+        best = runs["total"].idxmin()
+        X, labels = results.dataset(best).X, pd.factorize(results.labels(best))[0]
+        panel.scatter(X[:, 0], X[:, -1], 14, list(map(colour, labels)))
+        panel.set_title(plain(f"{name}: {runs['total'][best]:.0f}"), size="medium")
+        panel.set(xticks=[], yticks=[])
+    text = "Each method's best run, on the first and last features."
+    return Section("The clusters", text, figure, name="clusters")
