@@ -6,12 +6,16 @@ _MOST_ROWS = 10
 _MOST_SHARE = 0.02
 
 
+def most_outliers(n_rows: int) -> int:
+    """More rows than this are a group."""
+    return min(_MOST_ROWS, max(1, int(_MOST_SHARE * n_rows))) if n_rows >= 10 else 0
+
+
 def beyond_a_gap(distances: np.ndarray) -> np.ndarray:
     """Indices of the few rows that are over twice as far from the middle as all the others."""
     count = len(distances)
-    if count < 10:
+    if not (most := most_outliers(count)):
         return np.empty(0, np.intp)
-    most = min(_MOST_ROWS, max(1, int(_MOST_SHARE * count)))
     farthest = np.argpartition(-distances, most)[: most + 1]
     farthest = farthest[np.argsort(-distances[farthest], kind="stable")]
     ordered = distances[farthest]

@@ -18,6 +18,7 @@ from gpuants.methods.k_rows import (
     far_groups,
     path_coordinates,
     sample_keeping_small_groups,
+    strays,
     take_rows,
 )
 from gpuants.metrics import agreement
@@ -27,6 +28,7 @@ from gpuants.ops.space import make_space
 
 SCAN_ROWS = 5000
 RESAMPLES = 4
+_MOST_SCANS = 4  # A scan that finds outliers is repeated without them.
 _SMALL_GROUP_SHARE = 0.01
 _SCAN_SHARE_OF_WORK = 0.7
 _SCAN_PATIENCE = 3  # The last hundredth of a percent of the cost does not change which k is best.
@@ -51,7 +53,7 @@ def fit_choosing_k(estimator: Any, X: Any, sample_weight: Any, progress: Progres
 class _Chooser:
     def __init__(self, estimator: Any, X: Any, sample_weight: Any, progress: Progress) -> None:
         self.started = time.perf_counter()
-        self.estimator, self.progress = estimator, progress
+        self.estimator, self.report, self.done = estimator, progress, 0.0
         self.metric = getattr(estimator, "metric", "euclidean")
         for name in [name for name in vars(estimator) if name.endswith("_")]:
             delattr(estimator, name)
@@ -67,14 +69,21 @@ class _Chooser:
         estimator, points = self.estimator, self.points
         rows = np.arange(len(points)) if self.weights is None else np.flatnonzero(self.weights)
         far = far_groups(points, rows)
-        outliers = np.sort(np.concatenate([rows[:0], *far]))
-        rows = np.delete(rows, np.searchsorted(rows, outliers))
         highest = estimator.k_range[1]
+        size, n_cells = max(SCAN_ROWS, 50 * highest), max(32, 2 * highest)
         sample = sample_keeping_small_groups(
-            points, rows, max(SCAN_ROWS, 50 * highest), max(32, 2 * highest), self.generator
+            points, _without(rows, far), size, n_cells, self.generator
         )
-        scan, labelings = self._scan(sample)
-        scan["score"], order = rank(scan)
+        for rescans_left in reversed(range(_MOST_SCANS)):
+            scan, labelings = self._scan(sample)
+            scan["score"], order = rank(scan)
+            found = strays(points[sample], labelings[order[0]], scan["separated"][order[0]])
+            found = [sample[positions] for positions in found]
+            rest = _without(sample, found)
+            if not (found and rescans_left and _feasible(estimator.k_range, points[rest])):
+                break
+            far, sample = far + found, rest
+        rows, outliers = _without(rows, far), np.sort(np.concatenate([rows[:0], *far]))
         best, *others = scan["k"].to_numpy()[order].tolist()
 
         small: list[np.ndarray] = []
@@ -101,6 +110,10 @@ class _Chooser:
         )
         estimator.seconds_ = time.perf_counter() - self.started
 
+    def progress(self, share: float) -> None:
+        self.done = max(self.done, share)  # A repeated scan starts again from 0.
+        self.report(self.done)
+
     def _at(self, k: int, **changes: Any) -> Any:
         settings = self.estimator._settings()
         changes |= {"n_clusters": k, "verbose": False}
@@ -117,7 +130,13 @@ class _Chooser:
 
     def _scan(self, sample: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
         points = self.points[sample]
-        fits, compared = self._fit_resamples(sample, _feasible(self.estimator.k_range, points))
+        if not (ks := _feasible(self.estimator.k_range, points)):
+            raise ValueError(
+                f"k_range starts at {self.estimator.k_range[0]}, too many clusters to judge in "
+                f"{len(points)} rows with {len(np.unique(points, axis=0))} distinct points; "
+                "set n_clusters to a number"
+            )
+        fits, compared = self._fit_resamples(sample, ks)
         labelings = np.array([pd.factorize(fit.labels_)[0] for fit in fits[0]])
         stability = [
             np.mean(
@@ -146,7 +165,7 @@ class _Chooser:
         scan.insert(5, "stability", stability)
         return scan, labelings
 
-    def _fit_resamples(self, sample: np.ndarray, ks: list[int]) -> tuple[list[list], list[Any]]:
+    def _fit_resamples(self, sample: np.ndarray, ks: range) -> tuple[list[list], list[Any]]:
         """Fits at each k to the sample, then to each resample; and the rows of each resample."""
         seeds = self.generator.integers(2**31, size=1 + RESAMPLES).tolist()
         plain: dict[str, Any] = {"target_cost": None, "record_every": None}
@@ -256,16 +275,15 @@ class _Chooser:
                 fit.inertia_ = fit.cost_
 
 
-def _feasible(k_range: tuple[int, int], points: np.ndarray) -> list[int]:
+def _without(rows: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
+    return np.delete(rows, np.searchsorted(rows, np.concatenate([rows[:0], *groups])))
+
+
+def _feasible(k_range: tuple[int, int], points: np.ndarray) -> range:
     """Past a third of the rows, the indices only reward clusters of one."""
     lowest, highest = k_range
     distinct = len(np.unique(points.astype(np.float32), axis=0))
-    if lowest > min(distinct, len(points) - 1):
-        raise ValueError(
-            f"k_range starts at {lowest}, too many clusters to judge in {len(points)} rows "
-            f"with {distinct} distinct points; set n_clusters to a number"
-        )
-    return list(range(lowest, min(highest, distinct, max(lowest, len(points) // 3)) + 1))
+    return range(lowest, min(highest, distinct, len(points) - 1, max(lowest, len(points) // 3)) + 1)
 
 
 def _suits(estimator: Any, data: Any) -> bool:

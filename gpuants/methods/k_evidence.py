@@ -41,6 +41,10 @@ class KChoice:
                 f"Gaussian cloud. The best cut is {among}, but its borders are arbitrary.",
             }[self.structure]
         ]
+        if self.structure == "none" and self.n_samples < 100:
+            lines.append(
+                f"In {self.n_samples} rows, only strong structure can be told from chance."
+            )
         if self.runners_up:
             lines.append(f"Runners-up: {', '.join(map(str, self.runners_up))}.")
         if self.range_is_too_narrow:

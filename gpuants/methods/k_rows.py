@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import fclusterdata
 
 from gpuants.backend.device import Device
-from gpuants.data.outliers import beyond_a_gap
+from gpuants.data.outliers import beyond_a_gap, most_outliers
 from gpuants.methods.path_graph import PathGraph
 from gpuants.ops.space import make_space
 
@@ -58,6 +58,19 @@ def far_groups(points: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
         return [rows[far]] * len(far)
     groups = fclusterdata(points[rows[far]], np.delete(radii, far).max(), "distance")
     return [rows[far[groups == group]] for group in pd.unique(groups)]
+
+
+def strays(points: np.ndarray, labels: np.ndarray, is_separated: bool) -> list[np.ndarray]:
+    """Outliers that only a partition shows: clusters of a few rows, and rows far from theirs."""
+    sizes = np.bincount(labels)
+    few = np.flatnonzero(sizes <= most_outliers(len(points)))
+    is_against_the_rest = len(few) == len(sizes) - 1
+    if len(few) == len(sizes) or not (is_separated or is_against_the_rest):
+        return []
+    if len(few):
+        return [np.flatnonzero(labels == cluster) for cluster in few]
+    offsets = points - pd.DataFrame(points).groupby(labels).transform("mean").to_numpy()
+    return far_groups(offsets, np.arange(len(points)))
 
 
 def sample_keeping_small_groups(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuants.data.dataset import Dataset
+from gpuants.data.outliers import most_outliers
 from gpuants.data.table import Source
 from gpuants.report.page import COLOURS, Section
 
@@ -32,12 +33,16 @@ class Profiles:
         self.members = np.split(order, starts[1:])
         self.means = np.array([dataset.original[rows].mean(axis=0) for rows in self.members])
         self.centres = np.array([dataset.X[rows].mean(axis=0) for rows in self.members])
-        spread = dataset.X.std(axis=0)
-        self.contrasts = (self.centres - dataset.X.mean(axis=0)) / np.where(spread, spread, 1)
+        # An outlier would make every real cluster look average.
+        groups = [rows for rows in self.members if len(rows) > most_outliers(len(labels))]
+        usual = dataset.X[np.concatenate(groups or self.members)[:: 1 + len(labels) // 100_000]]
+        spread = usual.std(axis=0)
+        self.contrasts = (self.centres - usual.mean(axis=0)) / np.where(spread, spread, 1)
         self.shown = np.sort(np.argsort(-self.sizes, kind="stable")[:_MOST_CLUSTERS])
 
     def description(self, position: int) -> str:
-        contrasts = self.contrasts[position]
+        # Against the other rows, since a large cluster is close to an average that it makes.
+        contrasts = self.contrasts[position] / max(0.3, 1 - self.sizes[position] / self.sizes.sum())
         traits = [
             f"{'high' if contrasts[index] > 0 else 'low'} {self.dataset.features[index]} "
             f"({readable(self.means[position, index])})"

@@ -80,6 +80,13 @@ def test_a_far_outlier_stands_alone_beside_the_four_groups(name, parameters, far
         assert fit.cost_ == pytest.approx((distances**power).sum(), rel=1e-5)
 
 
+@pytest.mark.parametrize("count", [200, 3000])
+def test_an_outlier_between_the_groups_is_found_too(count):
+    X, _ = make_blobs(count, centers=np.multiply(SQUARE, 3), random_state=0)
+    fit = auto(k_range=(2, 6)).fit(np.vstack([X, [15, 15]]))
+    assert (fit.k_choice_.k, fit.outliers_.tolist()) == (4, [count])
+
+
 def test_precomputed_distances_and_shapes():
     X = np.vstack([BLOBS, [90, 90]])
     fit = auto(AntKMedoids, metric="precomputed").fit(cdist(X, X))
