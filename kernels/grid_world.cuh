@@ -51,33 +51,31 @@ __device__ __forceinline__ bool settle(const Colony& colony, Ant& ant, int rank)
   return true;
 }
 
+#define FOR_EACH_ANT                                                                  \
+  for (int slot = 0, number = threadIdx.x / TEAM; slot < ANTS_A_TEAM && number < colony.n_ants; \
+       ++slot, number += THREADS / TEAM)
+
 // `rule.choose` reads the grid and returns the cell that an ant wants, or EMPTY. `rule.move_on`
 // hears what it carried and whether it acted, and must not read the grid, which is changing.
 template <class Rule> __device__ __forceinline__ void sort_objects(const Colony& colony, Rule rule) {
   Ant ants[ANTS_A_TEAM];
-  const auto each_ant = [&](auto act) {
-    for (int slot = 0; slot < ANTS_A_TEAM; ++slot) {
-      const int number = slot * (THREADS / TEAM) + threadIdx.x / TEAM;
-      if (number < colony.n_ants) act(ants[slot], number);
-    }
-  };
-  each_ant([&](Ant& ant, int number) { ant = colony.ants[number]; });
+  FOR_EACH_ANT ants[slot] = colony.ants[number];
   for (long long iteration = colony.start; iteration < colony.stop; ++iteration) {
     const Key key = substream(colony.seed, iteration + 1);
     const int first = below(key, 0, colony.n_ants);
-    each_ant([&](Ant& ant, int number) {
+    FOR_EACH_ANT {
+      Ant& ant = ants[slot];
       ant.wanted = rule.choose(ant, number, key, iteration);
       if (ant.wanted != EMPTY && leads_team())
         claim(colony.claims, ant.wanted, claim_rank(number, first, colony.n_ants));
-    });
+    }
     __syncthreads();
-    each_ant([&](Ant& ant, int number) {
-      const int load = ant.load;
-      const bool acted = settle(colony, ant, claim_rank(number, first, colony.n_ants));
-      rule.move_on(ant, number, key, load, acted);
-    });
+    FOR_EACH_ANT {
+      const int load = ants[slot].load;
+      const bool acted = settle(colony, ants[slot], claim_rank(number, first, colony.n_ants));
+      rule.move_on(ants[slot], number, key, load, acted);
+    }
     __syncthreads();
   }
-  if (leads_team() && colony.start < colony.stop)
-    each_ant([&](Ant& ant, int number) { colony.ants[number] = ant; });
+  if (leads_team() && colony.start < colony.stop) FOR_EACH_ANT colony.ants[number] = ants[slot];
 }

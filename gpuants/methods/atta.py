@@ -9,9 +9,10 @@ from gpuants.backend.device import Step
 from gpuants.methods.batching import Batch
 from gpuants.methods.metric_grid_ants import MeasuredObjects, MetricGridAnts
 from gpuants.methods.parameters import NONE
-from gpuants.ops.grid_atta import FINAL_RADIUS, SCALE_STEP, SCALE_UNIT, place_loads, plan_atta_ants
-from gpuants.ops.grid_readout import link_clusters
-from gpuants.ops.grid_world import SCALE, World
+from gpuants.ops.grid_atta import FINAL_RADIUS, SCALE_STEP, SCALE_UNIT, plan_atta_ants
+from gpuants.ops.grid_readout import link_clusters, lone_objects, place_loads
+from gpuants.ops.grid_world import LOAD, SCALE, World
+from gpuants.ops.torus import EMPTY
 
 
 class ATTA(MetricGridAnts):
@@ -69,7 +70,13 @@ class ATTA(MetricGridAnts):
     def _put_down(
         self, data: MeasuredObjects, cells: np.ndarray, ants: np.ndarray, side: int
     ) -> None:
-        place_loads(data.dissimilarity, cells, ants, side)
+        scales = ants[:, SCALE] / SCALE_UNIT
+        place_loads(data.dissimilarity, cells, ants[:, LOAD], scales, FINAL_RADIUS, side)
+        # A few objects are always left behind by a drifting cluster, and await the next ant.
+        stranded = lone_objects(cells, side, FINAL_RADIUS)
+        if len(stranded) <= len(ants):
+            cells[stranded] = EMPTY
+            place_loads(data.dissimilarity, cells, stranded, scales.mean(), FINAL_RADIUS, side)
 
     def _read_labels(self, data: MeasuredObjects, cells: np.ndarray, side: int) -> np.ndarray:
         return link_clusters(cells, side, FINAL_RADIUS)

@@ -6,10 +6,11 @@ import numpy as np
 
 from gpuants.backend.device import Step
 from gpuants.methods.batching import Batch
-from gpuants.methods.categorical_grid_ants import CategoricalGridAnts
+from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, CodedObjects
 from gpuants.ops.dissimilarity import type_mismatch
 from gpuants.ops.grid_density import DENEUBOURG, DensityRule, plan_density_ants
-from gpuants.ops.grid_world import World
+from gpuants.ops.grid_readout import place_loads
+from gpuants.ops.grid_world import LOAD, World
 
 _RULE = DensityRule(DENEUBOURG, radius=1, divisor=8.0, step_size=1, max_carry=0, memory_size=0)
 
@@ -35,7 +36,7 @@ class Deneubourg(CategoricalGridAnts):
     def __init__(
         self,
         *,
-        n_ants: int = 10,
+        n_ants: int = 20,
         max_iter: int | None = None,
         pick_constant: float = 0.1,
         drop_constant: float = 0.3,
@@ -57,3 +58,7 @@ class Deneubourg(CategoricalGridAnts):
         constants[:, 2] = batch.values("drop_constant", float)
         mismatch = type_mismatch(batch.data.types)
         return plan_density_ants(batch.device, world, mismatch, _RULE, constants)
+
+    def _put_down(self, data: CodedObjects, cells: np.ndarray, ants: np.ndarray, side: int) -> None:
+        # At this scale a neighbour of another type repels as much as one of its own attracts.
+        place_loads(type_mismatch(data.types), cells, ants[:, LOAD], 0.5, 1, side)

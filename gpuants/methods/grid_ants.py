@@ -29,7 +29,6 @@ GRID_RULES = {
     "step_size": whole(1, 10_000),
     "memory_size": whole(0, 1000),
     "n_bins": whole(2, 1000),
-    "dissimilarity_scale": CONSTANT,
     "pick_constant": CONSTANT,
     "drop_constant": CONSTANT,
 }

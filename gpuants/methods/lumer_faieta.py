@@ -7,13 +7,14 @@ import numpy as np
 from gpuants.backend.device import Step
 from gpuants.methods.batching import Batch
 from gpuants.methods.grid_ants import CONSTANT
-from gpuants.methods.metric_grid_ants import MetricGridAnts
+from gpuants.methods.metric_grid_ants import MeasuredObjects, MetricGridAnts
 from gpuants.methods.parameters import FRACTION, NONE, one_of, whole
 from gpuants.ops.grid_density import LUMER_FAIETA, SIGMOID, DensityRule, plan_density_ants
-from gpuants.ops.grid_world import World
+from gpuants.ops.grid_readout import place_loads
+from gpuants.ops.grid_world import LOAD, World
 
 _RESPONSES = {"lumer_faieta": LUMER_FAIETA, "sigmoid": SIGMOID}
-_CONSTANTS = "dissimilarity_scale", "pick_constant", "drop_constant", "steepness"
+_CONSTANTS = "pick_constant", "drop_constant", "steepness"
 
 
 class LumerFaieta(MetricGridAnts):
@@ -29,9 +30,10 @@ class LumerFaieta(MetricGridAnts):
     max_iter : int, optional
         Iterations, in each of which every ant moves once. By default the ants make 2,000 moves for
         each object, and at least a million.
-    dissimilarity_scale : float
+    dissimilarity_scale : float, optional
         The papers' alpha: objects this far apart, as a share of the largest distance, neither
-        attract nor repel.
+        attract nor repel. The default, kept in `dissimilarity_scale_`, is 0.2, or more for data in
+        which even neighbours are nearly that far apart.
     pick_constant, drop_constant : float
         k1 and k2.
     window_size, step_size, grid_size : int
@@ -51,9 +53,10 @@ class LumerFaieta(MetricGridAnts):
         Keep the grid at so many even intervals, or else after every `record_every` iterations.
     """
 
-    _per_colony = frozenset({"max_iter", *_CONSTANTS})
+    _per_colony = frozenset({"max_iter", "dissimilarity_scale", *_CONSTANTS})
     _rules = MetricGridAnts._rules | {
         "response": one_of(*_RESPONSES),
+        "dissimilarity_scale": CONSTANT | NONE,
         "steepness": CONSTANT,
         "cosine_weight": FRACTION,
         "max_carry": whole(1) | NONE,
@@ -61,16 +64,17 @@ class LumerFaieta(MetricGridAnts):
     _prepared_by = ("metric", "p", "cosine_weight")
 
     cosine_weight: float
+    dissimilarity_scale_: float
 
     def __init__(
         self,
         *,
         n_ants: int = 10,
         max_iter: int | None = None,
-        dissimilarity_scale: float = 0.2,
+        dissimilarity_scale: float | None = None,
         pick_constant: float = 0.1,
         drop_constant: float = 0.15,
-        window_size: int = 3,
+        window_size: int = 5,
         step_size: int = 5,
         grid_size: int | None = None,
         metric: str = "euclidean",
@@ -107,5 +111,14 @@ class LumerFaieta(MetricGridAnts):
             max_carry=int(shared.max_carry or 0),
             memory_size=int(shared.memory_size),
         )
-        constants = np.column_stack([batch.values(name, float) for name in _CONSTANTS])
+        scales = batch.values("dissimilarity_scale", float, if_none=batch.data.default_scale)
+        for estimator, scale in zip(batch.estimators, scales.tolist(), strict=True):
+            estimator.dissimilarity_scale_ = scale
+        constants = np.column_stack([scales, *(batch.values(name, float) for name in _CONSTANTS)])
         return plan_density_ants(batch.device, world, batch.data.dissimilarity, rule, constants)
+
+    def _put_down(
+        self, data: MeasuredObjects, cells: np.ndarray, ants: np.ndarray, side: int
+    ) -> None:
+        # Dropped on the spot, nearly every load would be a cluster of one.
+        place_loads(data.dissimilarity, cells, ants[:, LOAD], self.dissimilarity_scale_, 1, side)

@@ -1,6 +1,7 @@
 """Sorting ants that compare objects by a distance."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils import Tags
 
 from gpuants.methods.grid_ants import GRID_RULES, GridAnts
 from gpuants.methods.parameters import one_of
-from gpuants.ops.dissimilarity import Dissimilarity, make_dissimilarity
+from gpuants.ops.dissimilarity import Dissimilarity, dissimilarities, make_dissimilarity
 from gpuants.ops.space import COSINE, MINKOWSKI_ORDERS, Space, make_space
 
 
@@ -19,6 +20,17 @@ class MeasuredObjects:
 
     def __len__(self) -> int:
         return len(self.space)
+
+    @cached_property
+    def default_scale(self) -> float:
+        """0.2, unless objects would then repel their neighbours, as with many features.
+
+        It stays below the median dissimilarity, past which everything attracts everything.
+        """
+        rows = np.random.default_rng(0).permutation(len(self))[:128]
+        gaps = dissimilarities(self.dissimilarity, rows, rows)
+        np.fill_diagonal(gaps, 1)
+        return max(0.2, float(min(2.5 * gaps.min(axis=1).mean(), np.median(gaps))))
 
     def cost_of(self, labels: np.ndarray) -> float:
         """The total distance to the clusters' means, or with precomputed distances their medoids.

@@ -6,12 +6,12 @@ An ant that has dropped its load spends its next move on finding another.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter, uniform_filter
 
 from gpuants.backend.device import Device, Step
 from gpuants.backend.draws import below, substream, uniform
 from gpuants.backend.jit import inline, twin
-from gpuants.ops.dissimilarity import Dissimilarity, dissimilarities, dissimilarity
+from gpuants.ops.dissimilarity import Dissimilarity
+from gpuants.ops.grid_window import similarity_around
 from gpuants.ops.grid_world import (
     CELL,
     DRAWS,
@@ -29,7 +29,7 @@ from gpuants.ops.grid_world import (
     colony_of,
     settle,
 )
-from gpuants.ops.torus import EMPTY, nearest_free, row_and_column, shifted, wrapped
+from gpuants.ops.torus import EMPTY, nearest_free, row_and_column, shifted
 
 # The same numbers as in kernels/grid_atta.cu.
 FINAL_RADIUS = 5
@@ -144,22 +144,11 @@ def _leap(key: Any, index: int, cell: Any, length: int, side: int) -> Any:
     return shifted(cell, sign * d_row, sign * d_column, side)
 
 
-@twin(_nrt=False)
+@inline
 def _density(colony: Any, measure: Any, stage: Any, ant: int, item: int, cell: int) -> Any:
     """Handl's f*, which one dissimilar neighbour makes 0."""
     sharpness = np.float32(SCALE_UNIT) / np.float32(colony.ants[ant, SCALE])
-    row, column = row_and_column(cell, colony.side)
-    total, count = np.float32(0), 0
-    for d_row in range(-stage.radius, stage.radius + 1):
-        start = wrapped(row + d_row, colony.side) * colony.side
-        for d_column in range(-stage.radius, stage.radius + 1):
-            other = colony.grid[np.uint64(start + wrapped(column + d_column, colony.side))]
-            if other != EMPTY and (d_row != 0 or d_column != 0):
-                similarity = np.float32(1) - dissimilarity(measure, item, other) * sharpness
-                if similarity <= 0:
-                    return np.float32(0)
-                total += similarity
-                count += 1
+    total, count = similarity_around(colony, measure, item, cell, stage.radius, sharpness, True)
     return total / np.float32(max(count, 1) if stage.spreads else _FIRST_WINDOW_CELLS)
 
 
@@ -175,18 +164,3 @@ def _learn(record: Any, memory: Any, dropped: bool) -> None:
         change = SCALE_STEP if record[FAILURES] == _MOVES_A_REVIEW else -SCALE_STEP
         record[SCALE] = min(max(record[SCALE] + change, SCALE_STEP), SCALE_UNIT)
         record[MOVES] = record[FAILURES] = 0
-
-
-def place_loads(measure: Dissimilarity, cells: np.ndarray, ants: np.ndarray, side: int) -> None:
-    """On the host, put each of a colony's loads on the free cell where it fits best."""
-    everything, window = np.arange(len(cells)), 2 * FINAL_RADIUS + 1
-    for load, scale in ants[ants[:, LOAD] != EMPTY][:, [LOAD, SCALE]]:
-        placed = cells != EMPTY
-        gaps = dissimilarities(measure, np.array([load]), everything)[0, placed]
-        similarity = np.zeros((side, side))
-        similarity.flat[cells[placed]] = 1 - gaps * (SCALE_UNIT / scale)
-        fit = uniform_filter(similarity, window, mode="wrap")
-        # Where nothing fits, an empty window is better than a dissimilar neighbour.
-        fit[maximum_filter(similarity < 0, window, mode="wrap")] = -1
-        fit.flat[cells[placed]] = -np.inf
-        cells[load] = fit.argmax()

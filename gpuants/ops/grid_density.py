@@ -12,6 +12,7 @@ from gpuants.backend.device import Device, Step
 from gpuants.backend.draws import uniform
 from gpuants.backend.jit import inline, twin
 from gpuants.ops.dissimilarity import Dissimilarity, dissimilarity
+from gpuants.ops.grid_window import similarity_around
 from gpuants.ops.grid_world import (
     CELL,
     DRAWS,
@@ -32,8 +33,6 @@ from gpuants.ops.torus import (
     nearest_free,
     pick_probability,
     random_move,
-    row_and_column,
-    wrapped,
 )
 
 # How a density becomes a probability. The same numbers as in kernels/grid_density.cu.
@@ -102,7 +101,9 @@ def _choose(colony: Any, measure: Any, rule: Any, constants: Any, ant: int, key:
     found = colony.grid[cell]
     if (load == EMPTY) == (found == EMPTY):
         return EMPTY
-    density = _density(colony, measure, rule, constants[0], max(load, found), cell)
+    item = max(load, found)
+    total, _ = similarity_around(colony, measure, item, cell, rule.radius, constants[0], False)
+    density = max(total, np.float32(0)) / np.float32(rule.divisor)
     if rule.response == SIGMOID:
         fits = np.tanh(np.float32(0.5) * constants[3] * density)
         chance = np.float32(1) - fits if load == EMPTY else fits
@@ -114,19 +115,6 @@ def _choose(colony: Any, measure: Any, rule: Any, constants: Any, ant: int, key:
     else:
         chance = drop_probability(density, constants[2])
     return cell if uniform(key, ant * DRAWS + 1) < chance else EMPTY
-
-
-@inline
-def _density(colony: Any, measure: Any, rule: Any, sharpness: Any, item: Any, cell: Any) -> Any:
-    row, column = row_and_column(cell, colony.side)
-    total = np.float32(0)
-    for d_row in range(-rule.radius, rule.radius + 1):
-        start = wrapped(row + d_row, colony.side) * colony.side
-        for d_column in range(-rule.radius, rule.radius + 1):
-            other = colony.grid[np.uint64(start + wrapped(column + d_column, colony.side))]
-            if other != EMPTY and other != item:
-                total += np.float32(1) - dissimilarity(measure, item, other) * sharpness
-    return max(total, np.float32(0)) / np.float32(rule.divisor)
 
 
 @inline

@@ -7,7 +7,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from gpuants.backend.jit import twin
+from gpuants.backend.jit import inline, twin
+from gpuants.ops.dissimilarity import Dissimilarity, dissimilarity
 from gpuants.ops.grid_world import CELL, LOAD
 from gpuants.ops.torus import EMPTY, nearest_free, row_and_column, wrapped
 
@@ -27,6 +28,56 @@ def _release(grid: Any, cells: Any, ants: Any, side: int) -> None:
         if load != EMPTY:
             cells[load] = nearest_free(grid, ants[ant, CELL], side)
             grid[cells[load]] = load
+
+
+def place_loads(
+    measure: Dissimilarity,
+    cells: np.ndarray,
+    loads: np.ndarray,
+    scales: Any,
+    radius: int,
+    side: int,
+) -> None:
+    """Put each load on the free cell whose window holds the most similarity, at its scale."""
+    fits = np.empty((side + 2 * radius, side + 2 * radius), np.float32)
+    rows, columns = np.divmod(cells, side)
+    for load, scale in zip(loads.tolist(), np.broadcast_to(scales, loads.shape), strict=True):
+        if load != EMPTY:
+            row, column = _best_cell(measure, rows, columns, load, float(scale), radius, fits)
+            rows[load], columns[load], cells[load] = row, column, row * side + column
+
+
+@twin(_nrt=False)
+def _best_cell(
+    measure: Any, rows: Any, columns: Any, load: int, scale: float, radius: int, fits: Any
+) -> Any:
+    """`fits` has a margin of `radius` all round, which is folded back over the torus."""
+    width, side = 2 * radius + 1, len(fits) - 2 * radius
+    fits[:] = 0
+    for other in range(len(rows)):
+        if rows[other] != EMPTY:
+            similarity = np.float32(1 - dissimilarity(measure, load, other) / scale)
+            top, left = np.uint64(rows[other]), np.uint64(columns[other])
+            for d_row in range(width):
+                for d_column in range(width):
+                    fits[top + np.uint64(d_row), left + np.uint64(d_column)] += similarity
+            fits[rows[other] + radius, columns[other] + radius] = -np.inf
+    _fold_margin(fits, radius, side)
+    _fold_margin(fits.T, radius, side)
+    best, most = (0, 0), -np.inf
+    for row in range(side):
+        for column in range(side):
+            if fits[row + radius, column + radius] > most:
+                best, most = (row, column), fits[row + radius, column + radius]
+    return best
+
+
+@inline
+def _fold_margin(fits: Any, radius: int, side: int) -> None:
+    for line in range(radius):
+        for at in range(len(fits)):
+            fits[line + side, at] += fits[line, at]
+            fits[line + radius, at] += fits[line + radius + side, at]
 
 
 def label_piles(cells: np.ndarray, side: int) -> np.ndarray:
@@ -66,6 +117,13 @@ def _grid_of(cells: np.ndarray, side: int) -> np.ndarray:
 def pairs_within(positions: np.ndarray, side: int, radius: float, order: float) -> np.ndarray:
     """The (pairs, 2) objects at most `radius` apart on the torus, by a Minkowski distance."""
     return KDTree(positions, boxsize=side).query_pairs(radius, order, output_type="ndarray")
+
+
+def lone_objects(cells: np.ndarray, side: int, radius: int) -> np.ndarray:
+    """The objects that have no other nearer than `radius`."""
+    positions = np.column_stack(np.divmod(cells, side))
+    distances, _ = KDTree(positions, boxsize=side).query(positions, [2])
+    return np.flatnonzero(distances >= radius)
 
 
 def link_clusters(cells: np.ndarray, side: int, radius: int) -> np.ndarray:

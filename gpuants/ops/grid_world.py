@@ -12,6 +12,7 @@ from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step
 from gpuants.backend.draws import below, shuffled, substream
 from gpuants.backend.jit import inline, twin
+from gpuants.backend.lanes import LANES
 from gpuants.ops.torus import EMPTY, UNCLAIMED, claim, claim_rank, won
 
 # An ant's record: `struct Ant` in kernels/grid_world.cuh. The last five are for its rule to use.
@@ -50,7 +51,10 @@ def make_world(device: Device, seeds: np.ndarray, n_objects: int, n_ants: int, s
     """Scatter the objects, and the unloaded ants."""
     xp, n_colonies = device.xp, len(seeds)
     cells = xp.asarray(scatter(seeds, 0, n_objects, side))
-    grid = xp.full((n_colonies, side * side), EMPTY, np.int32)
+    # The CPU reads whole lanes of cells, so the last grid has spare room after it.
+    grid = xp.full(n_colonies * side * side + LANES, EMPTY, np.int32)[:-LANES].reshape(
+        n_colonies, -1
+    )
     grid[xp.arange(n_colonies)[:, None], cells] = xp.arange(n_objects, dtype=np.int32)
     ants = np.zeros((n_colonies, n_ants, _N_FIELDS), np.int32)
     ants[..., CELL] = scatter(seeds, 1, n_ants, side)
