@@ -1,7 +1,7 @@
 // A distance matrix. A thread takes one object and TILE other points, so a warp writes whole lines.
 #include "space.cuh"
 
-extern "C" __global__ void __launch_bounds__(128) distances(
+extern "C" __global__ void __launch_bounds__(128, 2) distances(
     SPACE_PARAMETERS, long long n_others, long long pitch, long long first_object, long long width,
     long long row_length,
     const real* __restrict__ others,  // (n_others, pitch)

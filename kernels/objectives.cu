@@ -10,7 +10,7 @@ template <class Term> __device__ __forceinline__ double sum_over(int count, Term
   return warp_sum(sum);
 }
 
-extern "C" __global__ void __launch_bounds__(128) costs(
+extern "C" __global__ void __launch_bounds__(128, 2) costs(
     SPACE_PARAMETERS, const Colony* __restrict__ colonies, long long objective, long long n_colonies,
     long long n_ants, long long most_clusters, long long n_groups, long long n_slices, long long n_middles,
     const real* __restrict__ middles,  // (n_middles, d): the middle of all objects

@@ -4,7 +4,7 @@
 #include "reduce.cuh"
 #include "space.cuh"
 
-extern "C" __global__ void __launch_bounds__(32) walk(
+extern "C" __global__ void __launch_bounds__(32, 8) walk(
     SPACE_PARAMETERS, const Colony* __restrict__ colonies, long long n_ants, long long most_clusters,
     long long n_weightings,
     const float* __restrict__ rows,        // (n, d + 1)

@@ -13,13 +13,13 @@ __device__ void sort(int n_ants, const double* __restrict__ costs, int* order) {
   }
 }
 
-extern "C" __global__ void order_ants(const Colony* __restrict__ colonies, long long n_ants,
+extern "C" __global__ void __launch_bounds__(1024, 1) order_ants(const Colony* __restrict__ colonies, long long n_ants,
                                       const double* __restrict__ costs, int* __restrict__ order) {
   const long long c = blockIdx.x;
   if (colonies[c].status == RUNNING) sort(n_ants, costs + c * n_ants, order + c * n_ants);
 }
 
-extern "C" __global__ void rank_ants(
+extern "C" __global__ void __launch_bounds__(1024, 1) rank_ants(
     Colony* colonies, long long n_ants, long long ring, long long solution_words,
     long long extra_words, double inverse_unit,
     const double* __restrict__ costs,   // (colonies, ants)

@@ -5,7 +5,7 @@
 #include "space.cuh"
 enum { NO_CENTRES, LEADERS_CENTRES, OWN_CENTRES };
 
-extern "C" __global__ void __launch_bounds__(128) sample(
+extern "C" __global__ void __launch_bounds__(128, 2) sample(
     SPACE_PARAMETERS,
 #if MEDOIDS
     TRAIL_PARAMETERS, const int* __restrict__ medoids,  // (colonies, ants, k)

@@ -3,7 +3,7 @@
 #include "cluster_sums.cuh"
 #include "reduce.cuh"
 
-extern "C" __global__ void __launch_bounds__(128) silhouettes(
+extern "C" __global__ void __launch_bounds__(128, 2) silhouettes(
     const Colony* __restrict__ colonies, long long n_colonies, long long n_ants, long long k,
     long long n, long long width, long long start, long long n_blocks, long long at_once,
     long long n_weightings,

@@ -4,7 +4,7 @@
 #include "reduce.cuh"
 #include "space.cuh"
 
-extern "C" __global__ void __launch_bounds__(128) spreads(
+extern "C" __global__ void __launch_bounds__(128, 2) spreads(
     SPACE_PARAMETERS, const Colony* __restrict__ colonies, long long n_ants, long long n_groups,
     long long n_slices, long long k, long long length, long long n_weightings, long long squared,
     long long is_staged,

@@ -66,9 +66,8 @@ def small_fits(device):
         one = fastest(partial(models[0].fit, X))
         started = time.perf_counter()
         fit_many(models, X)
-        print(
-            f"{name:13} one {1e3 * one:6.0f} ms | {n_colonies} {time.perf_counter() - started:6.2f} s"
-        )
+        many = time.perf_counter() - started
+        print(f"{name:13} one {1e3 * one:6.0f} ms | {n_colonies} in a batch {many:6.2f} s")
 
 
 def distance_matrices(device):

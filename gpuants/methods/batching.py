@@ -120,7 +120,7 @@ def _prepare_all(estimators: Sequence["AntEstimator"], X: Any) -> list[Any]:
             if name in vars(first):
                 setattr(estimator, name, getattr(first, name))
             else:
-                vars(estimator).pop(name, None)
+                estimator.__dict__.pop(name, None)
         estimator._check_data(data)
         all_data.append(data)
     return all_data

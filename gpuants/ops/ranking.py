@@ -8,12 +8,12 @@ from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step
 from gpuants.backend.jit import inline, twin
 from gpuants.ops.colonies import FINISHING, INCOMPLETE, RUNNING, STOPPED
+from gpuants.ops.space import padded
 
 # With a relative deposit, an ant as good as the best so far lays this much.
 RELATIVE_DEPOSIT = 0.01
 _LARGEST_DEPOSIT = 1e24  # Leaves float32 room for a long run without evaporation.
 HISTORY_RING = 1024  # The host must read the history at least once in so many iterations.
-_THREADS = 128
 
 
 class Ranking(NamedTuple):
@@ -35,7 +35,7 @@ def plan_order(device: Device, colonies: Array, costs: Array, order: Array) -> S
     """Only sort the ants by cost."""
     if device.is_gpu:
         args = colonies, costs.shape[1], costs, order
-        return device.bind("ranking", "order_ants", len(costs), _THREADS, args)
+        return device.bind("ranking", "order_ants", len(costs), _threads(costs), args)
     return over_cores(_order_ants, len(costs), 20 * costs.size, (colonies, costs, order))
 
 
@@ -62,9 +62,14 @@ def plan_ranking(
     if device.is_gpu:
         sizes = costs.shape[1], ranking.history.shape[1], words[1].shape[1], words[3].shape[1]
         args = colonies, *sizes, unit, costs, *ranking, *words
-        return device.bind("ranking", "rank_ants", len(costs), _THREADS, args)
+        return device.bind("ranking", "rank_ants", len(costs), _threads(costs), args)
     args = colonies, unit, costs, *ranking, *words
     return over_cores(_rank_ants, len(costs), 20 * costs.size, args)
+
+
+def _threads(costs: Array) -> int:
+    """A thread an ant where possible, because each counts all the others."""
+    return min(1024, max(128, padded(costs.shape[1])))
 
 
 @inline

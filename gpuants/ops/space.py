@@ -1,5 +1,6 @@
 """The objects and their metric, scaled so that float32 is safe, and laid out for the operations."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -150,7 +151,7 @@ def _table_space(distances: np.ndarray) -> Space:
     _check_magnitude(distances)
     central = distances[distances.sum(axis=1).argmin()]
     # A power of two changes no digit of the user's distances.
-    unit = 2.0 ** np.round(np.log2(_typical(central.astype(np.float64))))
+    unit = 2.0 ** round(math.log2(_typical(central.astype(np.float64))))
     table = np.divide(distances, unit, dtype=np.float64, order="C")
     if table.diagonal().max() > 1e-3:
         raise ValueError(
