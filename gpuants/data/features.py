@@ -13,7 +13,8 @@ _ID_NAME = re.compile(
     r"^(no\.?|nr\.?|#|№.*|index|row|unnamed: \d+|__index_level_\d+__)$|"
     r"(编号|序号|代码)$)|[a-z](ID|Id)$"
 )
-_CLASS_NAME = re.compile(r"(?i)(cluster(_\d+)?|class|label|target)")
+_CLASS_NAME = re.compile(r"(?i)(cluster|outlier)(_\d+)?|class|label|target")
+_DATE_NAME = re.compile(r"(?i)date|datetime|timestamp|дата|日期")
 _DATE = re.compile(
     r"\d{4}-\d\d(-\d\d)?([ T].*)?|\d{1,4}([./-])\d{1,2}\3\d{1,4}([ T].*)?|\d\d?:\d\d(:\d\d)?|"
     r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -34,7 +35,7 @@ def reason_to_leave_out(name: str, cells: pa.Array, numbers: Numbers, rows: np.n
     dates = sum(_DATE.fullmatch(cell) is not None for cell in sample)
     if 2 * len(values) <= len(present):
         return "dates" if 2 * dates > len(sample) else "text"
-    if dates == len(sample):
+    if dates == len(sample) or _DATE_NAME.fullmatch(name):
         return "dates"
     if values.min() == values.max() and len(values) == len(present):
         return "constant"

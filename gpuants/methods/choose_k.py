@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from gpuants.backend.device import on_host, select_device
 from gpuants.methods.batching import Progress, _checked_weights, _root_key, fit_batches
-from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, _table_with_categories
+from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, table_with_categories
 from gpuants.methods.k_evidence import KChoice, beats_one_cloud, measure, rank, rounding_variances
 from gpuants.methods.k_rows import (
     coordinates,
@@ -58,7 +58,7 @@ class _Chooser:
         for name in [name for name in vars(estimator) if name.endswith("_")]:
             delattr(estimator, name)
         self.is_categorical = isinstance(estimator, CategoricalGridAnts)
-        table = _table_with_categories(on_host(X)) if self.is_categorical else None
+        table = table_with_categories(on_host(X)) if self.is_categorical else None
         self.X = estimator._validated(X) if table is None else table
         weights = _checked_weights(sample_weight, [estimator], self.X)
         self.weights = None if weights is None else weights[0]
@@ -76,7 +76,7 @@ class _Chooser:
         )
         for rescans_left in reversed(range(_MOST_SCANS)):
             scan, labelings = self._scan(sample)
-            scan["score"], order = rank(scan)
+            scan["score"], order = rank(scan, len(sample))
             found = strays(points[sample], labelings[order[0]], scan["separated"][order[0]])
             found = [sample[positions] for positions in found]
             rest = _without(sample, found)

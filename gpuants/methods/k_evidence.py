@@ -108,7 +108,7 @@ def rounding_variances(points: np.ndarray) -> np.ndarray:
     return steps**2 / 12
 
 
-def rank(scan: pd.DataFrame) -> tuple[np.ndarray, list[int]]:
+def rank(scan: pd.DataFrame, n_rows: int) -> tuple[np.ndarray, list[int]]:
     """Each row's score, and the rows from best to worst.
 
     The indices favour few clusters whenever some groups lie much farther apart than others. So
@@ -117,6 +117,7 @@ def rank(scan: pd.DataFrame) -> tuple[np.ndarray, list[int]]:
     indices = scan[list(_WEIGHTS)].clip(1e-9, 1e12)
     indices["davies_bouldin"] = 1 / indices["davies_bouldin"]
     scores = ((indices / indices.max()).fillna(0) @ pd.Series(_WEIGHTS)).to_numpy()
+    scores = scores * (1 - scan["k"].to_numpy() / n_rows)  # Every index flatters tiny clusters.
     order = np.argsort(-scores, kind="stable").tolist()
     stable = (scan["stability"] >= _STABLE).to_numpy()
     parted = np.flatnonzero(scan["separated"].to_numpy() & stable)

@@ -82,7 +82,7 @@ def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: P
     model = read_model(Path(model_path).expanduser())
     if data_settings.get("columns") is not None:
         raise ValueError(f"data.columns cannot change a model's columns: {listing(model.features)}")
-    settings = data_settings | {"columns": model.features, "fill_values": model.fill_values}
+    settings = dict(data_settings, columns=model.features, fill_values=model.fill_values)
     if model.fill_values is not None:
         settings["missing"] = "impute"
     elif settings.get("missing") == "impute":
