@@ -1,5 +1,6 @@
 """A sweep: run what is missing, then write the table and the report."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,7 +50,8 @@ def run_sweep(request: Request, command: str) -> int:
     if repeats := sum(bool(run.key) for run in runs) - len(store.records) - len(missing):
         counts += f"; {repeats:,} repeat others and share their results"
     print(f"{len(runs):,} run{'s' * (len(runs) > 1)} in {folder}{counts}.", flush=True)
-    resume = f"Finished batches are kept. To resume, run the command with hydra.sweep.dir={folder}"
+    again = shlex.quote(f"hydra.sweep.dir={folder}")
+    resume = f"Finished batches are kept. To resume, run the command with {again}"
     try:
         write_atomically(
             folder / "multirun.yaml", config_text(request.config, "job", False).encode()

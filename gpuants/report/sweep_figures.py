@@ -99,7 +99,7 @@ def convergence_sections(results: Results, ranking: Ranking) -> Iterator[Section
             _draw_convergence(panel, histories, plain(label), colour(position))
         panel.set(xlabel="iteration", ylabel=plain(name))
         panel.ticklabel_format(axis="y", useOffset=False)
-        panel.legend(frameon=False, fontsize="small", loc="upper right")
+        panel.legend(frameon=False, fontsize="small", loc="best")
     text = f"The best cost so far, for the highest-ranked settings. {BAND_NOTE}"
     yield Section(f"{ranking.problem}: convergence", text, figure)
 
