@@ -140,7 +140,7 @@ struct AttaRule {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
     grid_atta(WORLD_PARAMETERS, DISSIMILARITY_PARAMETERS, const long long* max_iter, int* memory,
               long long memory_size, long long step_size) {
   const Colony colony = COLONY;

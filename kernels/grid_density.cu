@@ -76,7 +76,7 @@ struct DensityRule {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     grid_density(WORLD_PARAMETERS, DISSIMILARITY_PARAMETERS, const float* constants, int* memory,
                  double divisor, long long step_size, long long max_carry, long long memory_size) {
   const Colony colony = COLONY;

@@ -39,7 +39,7 @@ class CategoricalGridAnts(GridAnts):
     n_bins: int
 
     def _prepare(self, X: Any) -> CodedObjects:
-        table = _table_with_categories(on_host(X))
+        table = table_with_categories(on_host(X))
         if table is None:
             columns = [_binned(column, self.n_bins) for column in self._validated(X).T]
         else:
@@ -48,7 +48,7 @@ class CategoricalGridAnts(GridAnts):
         return CodedObjects(np.column_stack(columns).astype(np.int16))
 
 
-def _table_with_categories(X: Any) -> pd.DataFrame | None:
+def table_with_categories(X: Any) -> pd.DataFrame | None:
     """None for a table of numbers, and for what scikit-learn should refuse in its own words."""
     if not isinstance(X, pd.DataFrame):
         cells = np.asarray(X, object if isinstance(X, list) else None)

@@ -8,7 +8,7 @@ from gpuants.backend.device import Step
 from gpuants.methods.batching import Batch
 from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, CodedObjects
 from gpuants.methods.grid_ants import GRID_RULES
-from gpuants.methods.parameters import NONE, whole
+from gpuants.methods.parameters import NONE, SHARED_RULES
 from gpuants.ops.grid_entropy import plan_entropy_ants
 from gpuants.ops.grid_readout import label_piles
 from gpuants.ops.grid_world import World
@@ -23,9 +23,9 @@ class EntropyAnts(CategoricalGridAnts):
 
     Parameters
     ----------
-    n_clusters : int, optional
-        Merge until so many clusters remain. By default, merge for as long as some union has no
-        more entropy than one of its two parts.
+    n_clusters : int or "auto", optional
+        Merge until so many clusters remain; "auto" chooses from `k_range`. By default, merge for as
+        long as some union has no more entropy than one of its two parts.
     max_iter : int, optional
         By default the ants make 600 moves for each object, and at least 600,000.
     n_bins : int
@@ -34,21 +34,22 @@ class EntropyAnts(CategoricalGridAnts):
     The other parameters and the fitted attributes are those of `LumerFaieta`.
     """
 
-    _per_colony = frozenset({"max_iter", "n_clusters"})
-    _rules = GRID_RULES | {"n_clusters": whole(1) | NONE}
+    _per_colony = frozenset({"max_iter", "n_clusters", "k_range"})
+    _rules = GRID_RULES | {"n_clusters": SHARED_RULES["n_clusters"] | NONE}
     _default_moves = 600, 600_000
 
-    n_clusters: int | None
+    n_clusters: Any
 
     def __init__(
         self,
-        n_clusters: int | None = None,
+        n_clusters: int | str | None = None,
         *,
         n_ants: int = 20,
         max_iter: int | None = None,
         window_size: int = 5,
         n_bins: int = 5,
         grid_size: int | None = None,
+        k_range: tuple[int, int] = (2, 10),
         time_limit: float | None = None,
         n_snapshots: int = 8,
         record_every: int | None = None,

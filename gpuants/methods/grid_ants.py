@@ -15,7 +15,7 @@ from gpuants.methods.grid_clock import run_clock, set_snapshots
 from gpuants.methods.parameters import NONE, Rule, between, whole
 from gpuants.ops.grid_readout import label_piles, release_loads
 from gpuants.ops.grid_world import MOST_ANTS, World, make_world, world_bytes
-from gpuants.ops.torus import LARGEST_SIDE
+from gpuants.ops.torus import EMPTY, LARGEST_SIDE
 
 CONSTANT = between(1e-9, 1e9)
 GRID_RULES = {
@@ -54,8 +54,16 @@ class GridAnts(ClusterMixin, AntEstimator):
     n_ants: int
     max_iter: int | None
     grid_size: int | None
+    grid_size_: int
     labels_: np.ndarray
     snapshots_: list[Snapshot]
+
+    @property
+    def pile_counts_(self) -> np.ndarray:
+        """The number of groups of touching objects in each snapshot."""
+        side = self.grid_size_
+        cells = (np.maximum(each.state @ [side, 1], EMPTY) for each in self.snapshots_)
+        return np.array([label_piles(own.astype(np.int32), side).max() + 1 for own in cells])
 
     @property
     def _window_side(self) -> int:
@@ -99,8 +107,6 @@ class GridAnts(ClusterMixin, AntEstimator):
             cells = recording.cells[-1]
             estimator._put_down(batch.data, cells, ants, side)
             set_snapshots(estimator, recording, side)
-            counts = [label_piles(each, side).max() + 1 for each in recording.cells]
-            estimator.pile_counts_ = np.array(counts)
             estimator.labels_ = _largest_first(estimator._read_labels(batch.data, cells, side))
             estimator.n_clusters_ = int(estimator.labels_.max()) + 1
             estimator.n_iter_, estimator.n_ants_ = recording.iterations[-1], n_ants

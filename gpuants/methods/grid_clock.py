@@ -89,7 +89,7 @@ def _snapshots_due(settings: Any, max_iter: np.ndarray, n_objects: int) -> dict[
 def set_snapshots(estimator: Any, recording: Recording, side: int) -> None:
     """Set the fitted attributes that the figures of a grid read."""
     cells = np.array(recording.cells, np.int32)
-    positions = np.stack(np.divmod(cells, side), axis=-1)
-    positions[cells == EMPTY] = EMPTY
+    rows = cells // side  # EMPTY stays EMPTY.
+    positions = np.stack([rows, np.where(cells == EMPTY, EMPTY, cells - rows * side)], axis=-1)
     estimator.grid_size_, estimator.positions_ = side, positions[-1].copy()
     estimator.snapshots_ = list(map(Snapshot, recording.iterations, recording.seconds, positions))

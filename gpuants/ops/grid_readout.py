@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from gpuants.backend.jit import inline, twin
@@ -155,5 +153,23 @@ def link_clusters(cells: np.ndarray, side: int, radius: int) -> np.ndarray:
 
 
 def _joined(n_items: int, pairs: np.ndarray) -> np.ndarray:
-    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(n_items, n_items))
-    return connected_components(links, directed=False)[1]
+    """Number the connected components. SciPy's checks of its input would dwarf the work."""
+    labels = np.arange(n_items)
+    _union_find(labels, np.ascontiguousarray(pairs, np.int64))
+    return labels
+
+
+@twin(_nrt=False)
+def _union_find(parents: Any, pairs: Any) -> None:
+    for pair in range(len(pairs)):
+        one, other = pairs[pair, 0], pairs[pair, 1]
+        while parents[one] != parents[other]:  # Rem's algorithm: parents stay below their children.
+            if parents[one] < parents[other]:
+                one, other = other, one
+            above, parents[one] = parents[one], parents[other]
+            one = above
+    n_roots = 0
+    for item in range(len(parents)):
+        is_root = parents[item] == item
+        parents[item] = n_roots if is_root else parents[parents[item]]
+        n_roots += is_root
