@@ -51,7 +51,7 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     tol : float
     max_samples : int, "auto" or None
         With more rows than this the ants work on a weighted sample, and Lloyd steps on all rows
-        follow. "auto" is the larger of 32,768 and 128 a cluster.
+        follow. "auto" is at least 32,768, and more for narrow data or many clusters.
     alpha, beta : float
         The exponents of pheromone, and of how little a cluster would be missed if lifted.
     evaporation : float
@@ -163,15 +163,15 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return _as_points(self._validated(X))
 
     def _check_data(self, data: np.ndarray) -> None:
-        k, n = self.n_clusters, len(data)
+        (n, d), k = data.shape, self.n_clusters
         if k > n:
             raise ValueError(f"n_clusters={k} is more than the data's rows (n_samples={n})")
-        if sample_size(self.max_samples, n, k) < k:
+        if sample_size(self.max_samples, n, k, d) < k:
             raise ValueError(f"n_clusters={k} is more than max_samples={self.max_samples}")
 
     def _colony_bytes(self, data: np.ndarray, device: Device) -> int:
         (n_rows, d), k = data.shape, int(self.n_clusters)
-        n = sample_size(self.max_samples, n_rows, k)
+        n = sample_size(self.max_samples, n_rows, k, d)
         one = colony_bytes(ant_count(self.n_ants, device, n, k, d), n, k, d) + 20 * n_rows
         return one * (1 if self.n_init == "auto" else int(self.n_init))
 

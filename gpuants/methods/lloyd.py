@@ -12,7 +12,7 @@ _MOST_STEPS = 300
 
 
 class Partition(NamedTuple):
-    """On a device: centres, each row's nearest, and the cost of that."""
+    """Centres, each row's nearest, and the cost of that."""
 
     centres: Array
     labels: Array
@@ -25,7 +25,9 @@ def assign(device: Device, points: Array, weights: Array, centres: Array) -> Par
     while True:
         found = nearest_centres(device, points[None], centres[None], np.array([k]))
         labels, distances = (array[0] for array in found)
-        empty = np.flatnonzero(device.to_host(xp.bincount(labels, weights, minlength=k)) == 0)
+        empty = np.flatnonzero(
+            device.to_host(xp.bincount(labels, weights=weights, minlength=k)) == 0
+        )
         if not len(empty):
             return Partition(centres, labels, float((weights * distances).sum()))
         misfits = device.to_host(distances * (weights > 0))
@@ -38,18 +40,19 @@ def assign(device: Device, points: Array, weights: Array, centres: Array) -> Par
 def lloyd(
     device: Device,
     points: Array,
-    weights: Array,
-    centres: Array,
+    weights: np.ndarray,
+    centres: np.ndarray,
     tolerance: float,
     target: float,
     deadline: float,
 ) -> Partition:
-    """Step until the relative gain is within `tolerance`.
+    """Step until the relative gain is within `tolerance`. Only `points` is on the device.
 
     It also stops at the cost `target`, and before a step that would end after `deadline`.
     """
     before = time.perf_counter()
-    best = assign(device, points, weights, centres)
+    weights = device.xp.asarray(weights)
+    best = assign(device, points, weights, device.xp.asarray(centres))
     for _ in range(_MOST_STEPS):
         now = time.perf_counter()
         if best.cost <= target or now + (now - before) > deadline:
@@ -59,4 +62,4 @@ def lloyd(
         best = assign(device, points, weights, means)
         if previous.cost - best.cost <= tolerance * best.cost:
             break
-    return best
+    return Partition(device.to_host(best.centres), device.to_host(best.labels), best.cost)

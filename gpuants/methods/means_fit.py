@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuants.backend.device import Array, Device, on_host
 from gpuants.methods.batching import Batch
 from gpuants.methods.colony import Snapshot, run_colonies
-from gpuants.methods.lloyd import lloyd
+from gpuants.methods.lloyd import Partition, lloyd
 from gpuants.methods.means_sample import Sample, all_rows, draw_rows, sample_size
 from gpuants.methods.means_search import NEVER, Colony, MeansSearch
 from gpuants.ops.nearest_centre import cluster_means, nearest_centres
@@ -46,54 +46,41 @@ def fit_means(batch: Batch) -> None:
     share = 1.0 if all(colony.sample.is_complete for colony in colonies) else 0.5
     _run(batch, search, started + share * (deadline - started), record)
 
-    all_centres = search.best_centres()
+    centres = search.best_centres()
+    labels, distances = nearest(centres)
     finished: set[int] = set()
-    all_labels, all_distances = nearest(all_centres)
     for c, (colony, k) in enumerate(zip(colonies, n_clusters, strict=True)):
-        estimator, row_weights, history = (
-            colony.estimator,
-            weights[weight_rows[c]],
-            search.history(c),
-        )
-        centres, labels = all_centres[c, :k], all_labels[c].copy()
-        cost = float((row_weights * all_distances[c]).sum())
+        estimator, history = colony.estimator, search.history(c)
+        row_weights = weights[weight_rows[c]]
+        found = Partition(centres[c, :k], labels[c], float((row_weights * distances[c]).sum()))
         # If no row prefers another centre, the centres are their clusters' means already.
-        if not colony.sample.is_complete or abs(cost - history[-1]) > _ROUNDING * cost:
+        settled = abs(found.cost - history[-1]) <= _ROUNDING * found.cost
+        if not (settled and np.bincount(found.labels, row_weights, k).all()):
             now = time.perf_counter()
-            end = lloyd(
-                device,
-                points,
-                device.xp.asarray(row_weights),
-                device.xp.asarray(centres),
-                estimator.tol / 10,
-                estimator.target_cost or 0,
-                now + (deadline - now) / (len(colonies) - c),
-            )
-            centres, labels, cost = (
-                device.to_host(end.centres),
-                device.to_host(end.labels),
-                end.cost,
-            )
-        if id(estimator) in finished and estimator.cost_ <= cost:
-            continue
-        finished.add(id(estimator))
-        if not colony.sample.is_complete and history[-1] > 0:
-            history *= cost / history[-1]
-        estimator.cluster_centers_ = centres[np.arange(estimator.n_clusters) % k]
-        estimator.labels_ = labels
-        estimator.cost_ = estimator.inertia_ = history[-1] = cost
-        estimator.history_, estimator.n_iter_ = np.maximum(history, cost), len(history)
-        estimator.snapshots_ = [
-            Snapshot(iteration, seconds, recorded[c].copy())
-            for iteration, seconds, recorded in records
-            if iteration <= len(history)
-        ]
+            until = now + (deadline - now) / (len(colonies) - c)
+            tolerance, target = estimator.tol / 100, estimator.target_cost or 0
+            found = lloyd(device, points, row_weights, found.centres, tolerance, target, until)
+        if id(estimator) not in finished or found.cost < estimator.cost_:
+            finished.add(id(estimator))
+            _publish(colony, found, history)
+            estimator.snapshots_ = [
+                Snapshot(iteration, seconds, recorded[c].copy())
+                for iteration, seconds, recorded in records
+                if iteration <= len(history)
+            ]
+
+
+def _publish(colony: Colony, found: Partition, history: np.ndarray) -> None:
+    estimator = colony.estimator
+    if not colony.sample.is_complete and history[-1] > 0:
+        history *= found.cost / history[-1]
+    estimator.cluster_centers_ = found.centres[np.arange(estimator.n_clusters) % colony.n_clusters]
+    estimator.labels_ = found.labels.copy()
+    estimator.cost_ = estimator.inertia_ = history[-1] = found.cost
+    estimator.history_, estimator.n_iter_ = np.maximum(history, found.cost), len(history)
 
 
 def _run(batch: Batch, search: MeansSearch, deadline: float, record: Any) -> None:
-    settings = copy(batch.settings)
-    if settings.time_limit:
-        settings.time_limit = max(deadline - time.perf_counter(), 1e-9)
     reported = 0.0
 
     def progress(share: float) -> None:
@@ -102,11 +89,12 @@ def _run(batch: Batch, search: MeansSearch, deadline: float, record: Any) -> Non
         batch.progress(0.99 * reported)
 
     run_colonies(
-        replace(batch, estimators=[settings], progress=progress),
+        replace(batch, progress=progress),
         search.advance,
         lambda: search.any_running() and time.perf_counter() < deadline,
         int(batch.values("max_iter", np.int64, NEVER).max()),
         record,
+        deadline - time.perf_counter(),
     )
 
 
@@ -117,7 +105,7 @@ def _colonies(batch: Batch, points: Array, weights: np.ndarray) -> tuple[list[Co
     for position, estimator in enumerate(batch.estimators):
         row, k = min(position, len(weights) - 1), int(estimator.n_clusters)
         n_counted = np.count_nonzero(weights[row])
-        size = sample_size(estimator.max_samples, n_counted, k)
+        size = sample_size(estimator.max_samples, n_counted, k, points.shape[1])
         for start in range(1 if estimator.n_init == "auto" else estimator.n_init):
             seed = (int(batch.seeds[position]) + start * 0xD1342543DE82EF95) % 2**64
             if size < n_counted:

@@ -9,6 +9,7 @@ from gpuants.ops.nearest_centre import nearest_centres
 
 _LEAST_SAMPLE = 32_768
 _SAMPLE_A_CLUSTER = 128
+_SAMPLE_VALUES = 2_000_000  # Narrow rows are cheap, so there can be more of them.
 # The ants screen moves in float32. This extent leaves most of its range to small distances.
 _EXTENT_BITS = 36
 _LIGHTEST = 1e-25
@@ -29,9 +30,9 @@ class Sample(NamedTuple):
         return self.unit**2 * self.weight_unit
 
 
-def sample_size(max_samples: int | str | None, n_rows: int, k: int) -> int:
+def sample_size(max_samples: int | str | None, n_rows: int, k: int, d: int) -> int:
     if max_samples == "auto":
-        size = max(_LEAST_SAMPLE, _SAMPLE_A_CLUSTER * k)
+        size = max(_LEAST_SAMPLE, _SAMPLE_A_CLUSTER * k, _SAMPLE_VALUES // (d + 4))
         return n_rows if n_rows <= 1.5 * size else size
     return min(int(max_samples or n_rows), n_rows)
 
@@ -46,8 +47,8 @@ def draw_rows(
 ) -> Sample:
     """About `size` rows of X (`points` on the device), weighted to stand for all of them.
 
-    Half of the odds are even. The rest favour rows far from k random pivots, overall and within
-    each pivot's cell, so that outliers and small distant groups are not missed.
+    So that outliers and small distant groups are not missed, the rows furthest from k random pivots
+    are all taken, and each pivot's cell gets a share however small it is.
     """
     generator = np.random.default_rng(seed)
     shares = weights / weights.sum()
@@ -56,9 +57,14 @@ def draw_rows(
     found = nearest_centres(device, points[None], device.xp.asarray(X[pivots])[None], np.array([k]))
     cells, distances = (device.to_host(array[0]) for array in found)
     costs = shares * distances
-    cell_costs = np.maximum(np.bincount(cells, costs), np.finfo(float).tiny)
-    odds = shares / 2 + costs / (4 * cell_costs.sum()) + costs / (4 * k * cell_costs)[cells]
-    chances = np.minimum(size * odds, 1)
+    n_furthest = 1 + size // 16
+    cap = np.partition(costs, -n_furthest)[-n_furthest]
+    capped = np.minimum(costs, cap)
+    tiny = np.finfo(float).tiny
+    by_cost = capped / max(capped.sum(), tiny)
+    by_cell = shares / np.maximum(k * np.bincount(cells, shares), tiny)[cells]
+    chances = np.minimum(size * (10 * shares + 4 * by_cost + by_cell) / 16, 1)
+    chances[costs > cap] = 1
     rows = np.flatnonzero(generator.random(len(X)) < chances)
     if len(rows) < k:
         return all_rows(X, weights)

@@ -61,7 +61,7 @@ def _counts(device: Device, colony: Colony) -> dict[int, int]:
     tries_an_iteration = min(n_ants, np.sqrt(n_ants * max(_USUAL_ANTS, k / 4)))
     patience = estimator.n_iter_no_change
     if patience == "auto":
-        tries = _PATIENT_NANOSECONDS / ant_nanoseconds(n, k, d)
+        tries = _PATIENT_NANOSECONDS * min(1, k / 20) / ant_nanoseconds(n, k, d)
         tries = min(max(tries, _LEAST_PATIENCE * k), _MOST_PATIENCE * k)
         patience = tries / tries_an_iteration
         patience *= _PATIENCE_WITH_TIME_LIMIT if estimator.time_limit else 1

@@ -87,7 +87,7 @@ def ant_bytes(n: int, k: int, d: int) -> int:
 
 def ant_nanoseconds(n: int, k: int, d: int) -> float:
     """A rough time for one ant on one core."""
-    return min(k, 8) / 8 * (3000 + 15 * n / k * (d + 4))
+    return 3000 + 15 * n / max(k, 3) * (d + 4)
 
 
 def plan_ants(device: Device, nests: Nest, ants: Ants, seeds: Array) -> Step:

@@ -54,7 +54,7 @@ def plan_survey(device: Device, nests: Nest) -> Step:
     work = n_colonies * n * d / 10
     return in_order(
         over_cores(_regroup, n_colonies, work, (nests,)),
-        over_cores(_survey, n_colonies * k, work, (nests, staged)),
+        over_cores(_survey, n_colonies * k, work * (1 + k / 200), (nests, staged)),
     )
 
 
