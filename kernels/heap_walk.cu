@@ -29,7 +29,7 @@ __device__ float density(const Heaps& heaps, int member, int cell, int side, dou
   return max(total / 9, 0.0);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) walk(
+extern "C" __global__ void __launch_bounds__(THREADS, 1) walk(
     long long n, long long d, long long n_ants, long long grid_side,
     const float* __restrict__ points,  // (n, d)
     int* grid, int* cells, int* beneath, int* sizes, float* centres, int* farthest, double* reaches,

@@ -96,9 +96,8 @@ def numpy_cmeans(X, centres, n_rounds):
 def moves(device, n_colonies):
     X = blobs(1000, 4, 4)
     baseline = 20 * 10_000 / fastest(partial(python_heap_ants, X, 10_000), 1)
-    print(
-        f"\nMillions of ant moves a second in whole fits of 1,000 rows (1, {n_colonies} colonies)"
-    )
+    print("\nMillions of ant moves a second on 1,000 rows, all other stages included:")
+    print(f"one colony of 100,000 iterations, and {n_colonies} of the default 2,000")
     print(f"  {'heap ants in plain Python':28}{baseline / 1e6:8.2f}")
     methods = {
         "HeapAnts": HeapAnts,
@@ -108,7 +107,7 @@ def moves(device, n_colonies):
     }
     for name, method in methods.items():
         rates = []
-        for count, max_iter in ((1, 100_000), (n_colonies, 10_000)):
+        for count, max_iter in ((1, 100_000), (n_colonies, 2000)):
             models = [
                 method(max_iter=max_iter, device=device.name, random_state=seed)
                 for seed in range(count)
@@ -175,9 +174,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--device", default="cpu", choices=["cpu", "gpu"])
-    parser.add_argument("--colonies", type=int, help="by default 32 on a CPU and 1,000 on a GPU")
+    parser.add_argument("--colonies", type=int, help="by default 100 on a CPU and 1,000 on a GPU")
     options = parser.parse_args()
     chosen = select_device(options.device)
     print(chosen.description)
     for part in options.parts:
-        parts[part](chosen, options.colonies or (1000 if chosen.is_gpu else 32))
+        parts[part](chosen, options.colonies or (1000 if chosen.is_gpu else 100))

@@ -1,7 +1,7 @@
 """Sharing a batch's time limit and its progress among the stages of a method."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -44,4 +44,4 @@ class Stages:
 
         changes["time_limit"] = max(self._seconds_left, 1e-9)
         settings = SimpleNamespace(**self.batch.settings._settings() | changes)
-        return Stage(**vars(self.batch) | {"progress": progress}, own_settings=settings)
+        return Stage(**vars(replace(self.batch, progress=progress)), own_settings=settings)

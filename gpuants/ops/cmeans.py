@@ -127,6 +127,36 @@ def _weigh_members(raw: Any, k: int, least: Any, weight: Any, fuzziness: float) 
         store(raw, j * LANES, weight * _power(membership, fuzziness))
 
 
+@inline
+def _add_offsets(
+    blocks: Any,
+    start: int,
+    n_blocks: int,
+    pulls: Any,
+    centres: Any,
+    base: int,
+    count: int,
+    sums: Any,
+) -> None:
+    """Add the objects' weighted offsets from up to four centres, which share each load."""
+    d, last = centres.shape[1], base + count - 1
+    for f in range(d):
+        first_centre = broadcast(centres, (base, f))
+        second_centre = broadcast(centres, (min(base + 1, last), f))
+        third_centre = broadcast(centres, (min(base + 2, last), f))
+        fourth_centre = broadcast(centres, (last, f))
+        first = second = third = fourth = full(0, np.float32)
+        for b in range(n_blocks):
+            coordinate = load(blocks, ((start + b) * d + f) * LANES)
+            first += load(pulls, 4 * b * LANES) * (coordinate - first_centre)
+            second += load(pulls, (4 * b + 1) * LANES) * (coordinate - second_centre)
+            third += load(pulls, (4 * b + 2) * LANES) * (coordinate - third_centre)
+            fourth += load(pulls, (4 * b + 3) * LANES) * (coordinate - fourth_centre)
+        totals = lane_sum(first), lane_sum(second), lane_sum(third), lane_sum(fourth)
+        for j in range(count):
+            sums[np.uint64(base + j), f] += totals[j]
+
+
 @twin
 def _sum_members(
     first: int,
@@ -143,7 +173,9 @@ def _sum_members(
     _, n_slices, most_clusters, _ = sums.shape
     d = centres.shape[2]
     raw = scratch(_TILE_BLOCKS * most_clusters, np.float32)
-    pulls, squares = scratch(_TILE_BLOCKS, np.float32), scratch(_TILE_BLOCKS, np.float32)
+    pulls, squares = scratch(4 * _TILE_BLOCKS, np.float32), scratch(_TILE_BLOCKS, np.float32)
+    for cell in range(len(pulls)):  # With under four centres, some are read but never set.
+        pulls[cell] = 0
     nearest = scratch(_TILE_BLOCKS, np.int32)
     for task in range(first, last):
         s, piece = divmod(task, n_slices)
@@ -151,7 +183,9 @@ def _sum_members(
         if k == 0:
             continue
         weights, own = space.weights[s // n_sets % len(space.weights)], sums[s, piece]
-        own[:k] = 0
+        for j in range(k):
+            for column in range(d + 2):
+                own[j, column] = 0
         end = min((piece + 1) * length, len(weights)) // LANES
         for start in range(piece * length // LANES, end, _TILE_BLOCKS):
             n_blocks = min(_TILE_BLOCKS, end - start)
@@ -172,32 +206,29 @@ def _sum_members(
 
             if fuzziness == HARD and k > _FEW_CLUSTERS:
                 for at in range(n_blocks * LANES):
-                    i, j = np.uint64(start * LANES + at), np.uint64(nearest[at])
+                    i, home = np.uint64(start * LANES + at), np.uint64(nearest[at])
                     weight = weights[i]
                     for f in range(d):
-                        own[j, f] += weight * (space.rows[i, f] - centres[s, j, f])
-                    own[j, d] += weight
-                    own[j, d + 1] += weight * squares[at]
+                        own[home, f] += weight * (space.rows[i, f] - centres[s, home, f])
+                    own[home, d] += weight
+                    own[home, d + 1] += weight * squares[at]
                 continue
-            for j in range(k):
-                size = spread = full(0, np.float32)
-                for b in range(n_blocks):
-                    if fuzziness == HARD:
-                        is_member = load(nearest, b * LANES) == j
-                        pull = where(is_member, load(weights, (start + b) * LANES), 0)
-                    else:
-                        pull = load(raw, (b * k + j) * LANES)
-                    store(pulls, b * LANES, pull)
-                    size += pull
-                    spread += pull * load(squares, b * LANES)
-                own[j, d] += lane_sum(size)
-                own[j, d + 1] += lane_sum(spread)
-                for f in range(d):
-                    centre, offset = broadcast(centres, (s, j, f)), full(0, np.float32)
+            for base in range(0, k, 4):
+                count = min(4, k - base)
+                for j in range(base, base + count):
+                    size = spread = full(0, np.float32)
                     for b in range(n_blocks):
-                        gap = load(space.blocks, ((start + b) * d + f) * LANES) - centre
-                        offset += load(pulls, b * LANES) * gap
-                    own[j, f] += lane_sum(offset)
+                        if fuzziness == HARD:
+                            is_member = load(nearest, b * LANES) == j
+                            pull = where(is_member, load(weights, (start + b) * LANES), 0)
+                        else:
+                            pull = load(raw, (b * k + j) * LANES)
+                        store(pulls, (4 * b + j - base) * LANES, pull)
+                        size += pull
+                        spread += pull * load(squares, b * LANES)
+                    own[j, d] += lane_sum(size)
+                    own[j, d + 1] += lane_sum(spread)
+                _add_offsets(space.blocks, start, n_blocks, pulls, centres[s], base, count, own)
 
 
 @twin

@@ -99,7 +99,7 @@ def _neighbour(row: int, column: int, heading: int, side: int) -> Any:
 @inline
 def _occupied(grid: Any, row: int, column: int, heading: int, side: int) -> int:
     """Bit t tells whether the neighbour t turns from `heading` holds anything."""
-    bits = 0
+    bits: Any = 0
     for direction in range(8):
         bits |= np.int64(grid[_neighbour(row, column, direction, side)] != EMPTY) << direction
     return (bits | bits << 8) >> heading & 255

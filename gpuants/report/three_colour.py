@@ -44,7 +44,8 @@ def _table(arms: dict[str, pd.DataFrame]) -> Section:
         "21396.49. Zhou printed one run of each of his colonies, and concluded that ants do not "
         "suit this data. The cause is his update: it pulls the best ant's pheromone towards a "
         "level far below the untouched one, so good choices repel. Shelokar is the same colony "
-        "with a trail that attracts."
+        "with a trail that attracts. Zhou's figures are his last iteration's best; these are the "
+        "best of the whole run, and so lower."
     )
     n_seeds = max(runs["seed"].nunique() for runs in arms.values())
     title = f"Total distance to the clusters' means, over {n_seeds} seeds"
