@@ -42,8 +42,9 @@ def run_clock(
         seen = device.to_host(look()[np.array(colonies)])
         seconds = max(0.0, time.perf_counter() - started)
         for colony, cells in zip(colonies, seen, strict=True):
-            for values, value in zip(recordings[colony], (done, seconds, cells), strict=True):
-                values.append(value)
+            recordings[colony].iterations.append(done)
+            recordings[colony].seconds.append(seconds)
+            recordings[colony].cells.append(cells)
 
     def advance(n_iterations: int) -> None:
         nonlocal done, started

@@ -59,8 +59,8 @@ def plan_atta_ants(
     args = xp.asarray(max_iter, np.int64), memory, memory_size, step_size
     if not device.is_gpu:
         return bind_twin(world, _sort, (measure, *args))
-    args = *measure.kernel_arguments, *args
-    return bind_rule(device, world, "grid_atta", args, team=32, **measure.kernel_defines)
+    arguments = *measure.kernel_arguments, *args
+    return bind_rule(device, world, "grid_atta", arguments, team=32, **measure.kernel_defines)
 
 
 @twin(_nrt=False)

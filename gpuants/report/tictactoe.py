@@ -44,7 +44,7 @@ def _compare(results: Results, runs: pd.DataFrame, suffix: str) -> list[Section]
             label=plain(name),
         )
         # Grids are not stored, but a seed repeats its run.
-        job = results._runs[runs.loc[runs[contender] == name, "n_iter"].idxmax()].job
+        job = results.job(runs.loc[runs[contender] == name, "n_iter"].idxmax())
         fitted = build_estimator(job, dataset).fit(method_input(job, dataset))
         title = plain(f"{name}, {fitted.n_iter_:,} iterations")
         draw_grid(panel, fitted.positions_, fitted.grid_size_, colours, title)
