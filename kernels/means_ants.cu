@@ -3,7 +3,7 @@
 #include "draws.cuh"
 #include "means_nest.cuh"
 constexpr double ROUNDING = 1e-10, LOCAL_SHARE = 0.3, ROUNDS_TO_PAY = 3;
-constexpr int LOCAL_CHOICES = 4;
+constexpr int LOCAL_CHOICES = 4, MOST_VISITS = 1000;
 // Up to this width every lane measures a whole distance, which is quicker than summing over lanes.
 constexpr bool NARROW = D <= 4;
 constexpr bool STAGES_IN_SHARED = D <= 128;
@@ -180,7 +180,7 @@ struct Ant {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(LANES) forage(
+extern "C" __global__ void __launch_bounds__(LANES, 8) forage(
     NEST_PARAMETERS, int* ant_labels, double* ant_centres, double* masses, int* all_books, double* reports,
     float* all_staged, int* twins_scratch, Index width, const Key* seeds) {
   __shared__ float shared_staged[STAGES_IN_SHARED ? MOST_RIVALS * D : 1];
@@ -191,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(LANES) forage(
   if (!nest.counts[RUNNING] || number > nest.counts[N_ANTS]) return;
   double* report = reports + task * N_REPORT;
   if (lane == 0) report[RISE] = ENDLESS, report[ALLOWANCE] = 0, report[LIFTED] = -1;
-  if (number > 0 && nest.counts[ITERATION] == 0) return;
+  if (number > 0 && !nest.counts[START_SETTLED]) return;
 
   const int k = nest.counts[N_CLUSTERS];
   int* books = all_books + task * N_BOOKS * most_clusters;
@@ -225,7 +225,7 @@ extern "C" __global__ void __launch_bounds__(LANES) forage(
   for (int rounds = 0, clock = 0; rounds < nest.counts[MAX_ROUNDS]; ++rounds) {
     const double gain = ant.round(clock);
     rise -= gain, scale = max(scale, gain);
-    if (gain == 0 || rise - allowance > ROUNDS_TO_PAY * gain) break;
+    if (gain == 0 || rise - allowance > ROUNDS_TO_PAY * gain || (number > 0 && clock > MOST_VISITS)) break;
   }
   if (lane == 0 && fabs(rise) > ROUNDING * scale) report[RISE] = rise;
 }

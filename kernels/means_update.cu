@@ -105,10 +105,12 @@ extern "C" __global__ void __launch_bounds__(LANES) review(NEST_PARAMETERS, doub
   set_odds(nest, LAY_ODDS, LAY_TRAIL, COST, 1);
   __syncwarp();
   if (lane > 0) return;
+  const bool was_settled = count[START_SETTLED];
+  count[START_SETTLED] = was_settled || level[BEST] - cost <= k / inverse_losses;
   level[BEST] = min(level[BEST], cost);
   history[colony * ring + max(count[ITERATION], 0ll) % ring] = level[BEST];
   const Index done = ++count[ITERATION];
-  if (cost < level[MILESTONE] * (1 - level[TOLERANCE])) level[MILESTONE] = cost, count[LAST_PROGRESS] = done;
+  if (cost < level[MILESTONE] * (1 - level[TOLERANCE]) || !was_settled) level[MILESTONE] = cost, count[LAST_PROGRESS] = done;
   const bool stalled = done - count[LAST_PROGRESS] >= count[PATIENCE];
   count[RUNNING] = !(stalled || done >= count[MAX_ITER] || cost <= level[TARGET] || k == 1);
   count[ANY_CHANGED] = 0;

@@ -73,9 +73,7 @@ def draw_rows(
 
 
 def _sample_of(points: np.ndarray, weights: np.ndarray, is_complete: bool) -> Sample:
-    order = np.argsort(points[:, 0])
-    if not np.diff(points[order, 0]).all():
-        order = np.lexsort(points.T[::-1])
+    order = _dictionary_order(points)
     points = points[order]
     firsts = np.flatnonzero(np.r_[True, (points[1:] != points[:-1]).any(axis=1)])
     points, weights = points[firsts], np.add.reduceat(weights[order], firsts)
@@ -87,3 +85,14 @@ def _sample_of(points: np.ndarray, weights: np.ndarray, is_complete: bool) -> Sa
     weight_unit = 2.0 ** (int(np.frexp(weights.max())[1]) - 1)
     weights = np.maximum(weights / weight_unit, _LIGHTEST)
     return Sample(points / unit, weights, unit, weight_unit, is_complete)
+
+
+def _dictionary_order(points: np.ndarray) -> np.ndarray:
+    """What lexsort gives, without its one sort for each column."""
+    order = np.argsort(points[:, 0])
+    if np.diff(points[order, 0]).all():
+        return order
+    bits = (points + 0.0).view(np.int64)  # The sum makes -0.0 into 0.0.
+    # With these bits flipped and the high byte first, bytes sort as the values do.
+    bits ^= (bits >> 63) | np.int64(-(2**63))
+    return np.argsort(bits.astype(">i8").view(f"V{bits[0].nbytes}")[:, 0], kind="stable")

@@ -21,7 +21,7 @@ _USUAL_ANTS = 16
 _GPU_ANTS = 256
 _PATIENCE_WITH_TIME_LIMIT = 100
 # Tries for each cluster: before annealing starts, and the range of the default patience.
-_COLD_TRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 20, 4, 200
+_COLD_TRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 20, 12, 200
 _PATIENT_NANOSECONDS = 3e8
 _ITERATION_NANOSECONDS = 5e7
 
@@ -62,7 +62,7 @@ def _counts(device: Device, colony: Colony) -> dict[int, int]:
     patience = estimator.n_iter_no_change
     if patience == "auto":
         tries = _PATIENT_NANOSECONDS * min(1, k / 20) / ant_nanoseconds(n, k, d)
-        tries = min(max(tries, _LEAST_PATIENCE * k), _MOST_PATIENCE * k)
+        tries = min(max(tries, _LEAST_PATIENCE * max(k, 10)), _MOST_PATIENCE * k)
         patience = tries / tries_an_iteration
         patience *= _PATIENCE_WITH_TIME_LIMIT if estimator.time_limit else 1
     return {

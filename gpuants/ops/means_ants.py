@@ -13,7 +13,7 @@ from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step
 from gpuants.backend.draws import below, substream, uniform
 from gpuants.backend.jit import inline, twin
-from gpuants.backend.lanes import LANES, full, lane_numbers, load, mask_bits, store
+from gpuants.backend.lanes import LANES, full, load, mask_bits, store
 from gpuants.ops.means_nest import (
     COST,
     ITERATION,
@@ -29,8 +29,8 @@ from gpuants.ops.means_nest import (
     RUNNING,
     SIZE,
     START,
+    START_SETTLED,
     TEMPERATURE,
-    TYPICAL_LOSS,
     UNSETTLED,
     WEIGHT,
     Nest,
@@ -50,6 +50,7 @@ _ROUNDING = 1e-10
 _LOCAL_SHARE, _LOCAL_CHOICES = 0.3, 4
 # An ant gives up if so many more rounds like its last would not bring it within its allowance.
 _ROUNDS_TO_PAY = 3
+_MOST_VISITS = 1000  # A repair that spreads further is left to ant 0.
 
 
 class Ants(NamedTuple):
@@ -125,7 +126,7 @@ def _forage(first: int, last: int, nests: Nest, ants: Ants, seeds: Array) -> Non
 def _walk(nest: Nest, ant: Ants, number: int, key: int) -> None:
     k = nest.counts[N_CLUSTERS]
     ant.report[RISE], ant.report[ALLOWANCE], ant.report[LIFTED] = np.inf, 0, -1
-    if number > 0 and nest.counts[ITERATION] == 0:
+    if number > 0 and not nest.counts[START_SETTLED]:
         return  # Until the start has settled, every ant would only do ant 0's work.
     for cluster in range(k):
         for feature in range(ant.centres.shape[1]):
@@ -164,6 +165,8 @@ def _walk(nest: Nest, ant: Ants, number: int, key: int) -> None:
                 gain += _visit(nest, ant, cluster, n_rivals, clock)
         rise, scale = rise - gain, max(scale, gain)
         if gain == 0 or rise - allowance > _ROUNDS_TO_PAY * gain:
+            break
+        if number > 0 and clock > _MOST_VISITS:
             break
     if abs(rise) > _ROUNDING * scale:
         ant.report[RISE] = rise

@@ -9,7 +9,7 @@ from gpuants.backend.jit import twin
 from gpuants.ops.means_nest import squared_distance
 
 _ROWS_A_CLUSTER = 32
-_MOST_PRODUCTS = 2 * 10**9  # Keeps the call short enough for Ctrl-C.
+_MOST_PRODUCTS = 10**9  # Keeps the call short enough for Ctrl-C.
 
 
 def seed_centres(

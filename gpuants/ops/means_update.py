@@ -31,6 +31,7 @@ from gpuants.ops.means_nest import (
     RUNNING,
     SIZE,
     START,
+    START_SETTLED,
     TARGET,
     TEMPERATURE,
     TOLERANCE,
@@ -134,6 +135,8 @@ def _review(first: int, last: int, nests: Nest, best_centres: Array, history: Ar
         for cluster in range(k):
             cost += nest.facts[cluster, COST]
             inverse_losses += 1 / nest.facts[cluster, LOSS]
+        was_settled = counts[START_SETTLED]
+        counts[START_SETTLED] |= levels[BEST] - cost <= k / inverse_losses
         if cost < levels[BEST]:
             levels[BEST] = cost
             for cluster in range(k):
@@ -142,7 +145,7 @@ def _review(first: int, last: int, nests: Nest, best_centres: Array, history: Ar
         history[colony, max(counts[ITERATION], 0) % history.shape[1]] = levels[BEST]
         counts[ITERATION] += 1
         done = counts[ITERATION]
-        if cost < levels[MILESTONE] * (1 - levels[TOLERANCE]):
+        if cost < levels[MILESTONE] * (1 - levels[TOLERANCE]) or not was_settled:
             levels[MILESTONE], counts[LAST_PROGRESS] = cost, done
         stalled = done - counts[LAST_PROGRESS] >= counts[PATIENCE]
         finished = stalled or done >= counts[MAX_ITER] or cost <= levels[TARGET] or k == 1

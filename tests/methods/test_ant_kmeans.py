@@ -231,7 +231,8 @@ def test_stopping_rules():
     target = whole.history_[0] * 0.97
     reached = ant_kmeans(30, target_cost=target).fit(CLOUD)
     assert reached.n_iter_ == 1 + np.argmax(whole.history_ <= target) < whole.n_iter_
-    assert ant_kmeans(30, n_iter_no_change=3, tol=0.9).fit(CLOUD).n_iter_ == 3
+    short, longer = (ant_kmeans(30, n_iter_no_change=n, tol=0.9).fit(CLOUD) for n in (1, 11))
+    assert longer.n_iter_ == short.n_iter_ + 10 < whole.n_iter_
     assert_consistent(ant_kmeans(30, n_iter_no_change=None, time_limit=0.02).fit(CLOUD), CLOUD)
 
 
@@ -240,10 +241,16 @@ def test_a_good_start_is_never_lost_and_more_starts_never_hurt():
     again = ant_kmeans(30, init=good.cluster_centers_, max_iter=1).fit(CLOUD)
     assert again.inertia_ <= good.inertia_ * (1 + 1e-12)
     models = [
-        ant_kmeans(30, max_iter=2, n_init=n, random_state=s) for n in (1, 5) for s in range(5)
+        ant_kmeans(30, max_iter=4, n_init=n, random_state=s) for n in (1, 5) for s in range(5)
     ]
     one, five = np.reshape([model.inertia_ for model in fit_many(models, CLOUD)], (2, 5))
     assert (five <= one).all() and (five < one).any()
+
+
+def test_ants_get_their_turn_even_if_lloyds_method_could_not_better_the_start():
+    stuck = KMeans(3, init=[[-1, 0], [1, 0], [10, 10]]).fit(BLOBS).cluster_centers_
+    model = ant_kmeans(3, init=stuck, n_iter_no_change=1).fit(BLOBS)
+    assert model.history_[0] > 10 * model.inertia_
 
 
 def test_snapshots_and_progress():

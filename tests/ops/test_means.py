@@ -77,7 +77,7 @@ def test_ants_report_their_true_cost_and_merged_results_add_up(device, n, k, d):
     ants, seeds = new_ants(device, nests, N_ANTS), xp.asarray(np.array([7], np.uint64))
     review = plan_review(device, nests, xp.zeros((1, k, d)), xp.zeros((1, 8)))
     n_checked = 0
-    for _ in range(3):
+    for _ in range(5):
         review()
         plan_ants(device, nests, ants, seeds)()
         nest, reports = on_host(device, nests), device.to_host(ants.report)[0]
@@ -100,7 +100,7 @@ def test_ants_report_their_true_cost_and_merged_results_add_up(device, n, k, d):
         plan_survey(device, nests)()
         after = on_host(device, nests).facts[:, columns.COST].sum()
         assert after == pytest.approx(expected, rel=1e-10)
-    assert n_checked > 3
+    assert n_checked > 6
 
 
 def test_a_failed_try_weakens_both_of_its_trails(device):
