@@ -24,4 +24,5 @@ struct Dissimilarity {
   const float *__restrict__ values, const float *__restrict__ directions, long long width, \
       double order, double factor, double ceiling, double cosine_weight
 #define DISSIMILARITY \
-  Dissimilarity{values, directions, width, float(order), float(factor), float(ceiling), float(cosine_weight)}
+  Dissimilarity{values, directions, width, float(order), float(factor), float(ceiling), \
+                float(cosine_weight)}

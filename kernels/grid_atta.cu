@@ -27,7 +27,8 @@ struct AttaRule {
   __device__ __forceinline__ void look_at(Window& window, int item, float sharpness, int row,
                                           int column, int d_row, int d_column) const {
     const int side = colony.side;
-    const int other = colony.grid[wrapped(row + d_row, side) * side + wrapped(column + d_column, side)];
+    const int other =
+        colony.grid[wrapped(row + d_row, side) * side + wrapped(column + d_column, side)];
     if (other == EMPTY || (d_row == 0 && d_column == 0)) return;
     const float similarity = 1 - dissimilarity(item, other) * sharpness;
     window.total += similarity, window.count += 1, window.is_spoilt |= similarity <= 0;
@@ -35,7 +36,8 @@ struct AttaRule {
 
   // Handl's f*, which one dissimilar neighbour makes 0.
   __device__ __forceinline__ float density_of(const Window& window) const {
-    return window.is_spoilt ? 0 : window.total / (spreads ? max(window.count, 1) : FIRST_WINDOW_CELLS);
+    if (window.is_spoilt) return 0;
+    return window.total / (spreads ? max(window.count, 1) : FIRST_WINDOW_CELLS);
   }
 
   __device__ float lane_density(int item, float sharpness, int cell) const {

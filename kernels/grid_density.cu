@@ -69,7 +69,8 @@ struct DensityRule {
     return ant.drops > 0;
   }
 
-  __device__ __forceinline__ void move_on(Ant& ant, int number, Key key, int load, bool acted) const {
+  __device__ __forceinline__ void move_on(Ant& ant, int number, Key key, int load,
+                                          bool acted) const {
     if (!acted) ant.failures += max_carry > 0 && load != EMPTY;
     else if (use_memory(ant, number, load)) return;
     ant.cell = random_move(key, number * DRAWS + 2, ant.cell, step_size, colony.side);

@@ -57,7 +57,8 @@ __device__ __forceinline__ bool settle(const Colony& colony, Ant& ant, int rank)
 
 // `rule.choose` reads the grid and returns the cell that an ant wants, or EMPTY. `rule.move_on`
 // hears what it carried and whether it acted, and must not read the grid, which is changing.
-template <class Rule> __device__ __forceinline__ void sort_objects(const Colony& colony, Rule rule) {
+template <class Rule>
+__device__ __forceinline__ void sort_objects(const Colony& colony, Rule rule) {
   Ant ants[ANTS_A_TEAM];
   FOR_EACH_ANT ants[slot] = colony.ants[number];
   for (long long iteration = colony.start; iteration < colony.stop; ++iteration) {

@@ -156,6 +156,12 @@ RULES = {
         ),
         40,
     ),
+    "minkowski": (
+        density_rule(
+            LUMER_FAIETA, 4, 9.0, 5, 0, 0, measure=untabled(make_space(X, "minkowski", 3), X)
+        ),
+        20,
+    ),
     "atta": (atta_rule, 17),  # More teams than a block has.
     "entropy": (entropy_rule(3), 40),
     "entropy_many_levels": (entropy_rule(20), 40),
