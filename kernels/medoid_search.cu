@@ -247,7 +247,7 @@ __device__ Swap best_swap(const Ant& ant, double cost) {
   return best;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) medoid_search(
+extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) medoid_search(
     const float* table, const float* floors, long long n, long long padded_k, long long n_ants,
     const float* weights, const double* appeal, const Colony* colonies, int* all_medoids,
     double* costs, double* caps, int* trial, int* booked, int* touched, int* nearest,
@@ -265,7 +265,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) medoid_search(
   const int iteration = colony.n_iter;
   double kept_cost = iteration ? costs[blockIdx.x] : NEVER;
 
-  const int n_tries = iteration ? (ant.k + MEDOIDS_A_TRY - 1) / MEDOIDS_A_TRY : 1;
+  const int n_tries = iteration ? min((ant.k + MEDOIDS_A_TRY - 1) / MEDOIDS_A_TRY, MOST_TRIES) : 1;
   for (int attempt = 0; attempt < n_tries; ++attempt) {
     const Key key = substream(ant_key(colony, CENTRES, blockIdx.x % n_ants), attempt);
     if (iteration)

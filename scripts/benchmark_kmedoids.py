@@ -1,4 +1,4 @@
-"""AntKMedoids beside restarts of FasterPAM, the path metric on shapes, and the pheromone's ablation.
+"""AntKMedoids beside restarts of FasterPAM, the path metric on shapes, and a pheromone ablation.
 
     OMP_NUM_THREADS=1 python scripts/benchmark_kmedoids.py DATA [--only PART ...] [--device gpu]
 
@@ -63,7 +63,7 @@ def restarts(table, k, seed, target=0.0, seconds=np.inf, most=10**6):
     """The best cost and the time so far, after each run of FasterPAM."""
     best, started, trace = np.inf, time.perf_counter(), []
     while len(trace) < most and best > target and time.perf_counter() - started < seconds:
-        run = fasterpam(table, k, random_state=10**6 * seed + len(trace), n_cpu=core_count())
+        run = fasterpam(table, int(k), random_state=10**6 * seed + len(trace), n_cpu=core_count())
         best = min(best, run.loss)
         trace.append((best, time.perf_counter() - started))
     return trace
@@ -100,6 +100,7 @@ def curves(options):
         rows = []
         for table, k, best in problems.values():
             runs = []
+            ants(options, k, metric="precomputed", max_iter=1).fit(table)  # Faults in the memory.
             for budget in (1, 2, 4, 8, 16):
                 model = ants(options, k, metric="precomputed", max_iter=budget)
                 model, seconds = timed(model.fit, table)

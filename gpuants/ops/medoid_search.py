@@ -29,6 +29,7 @@ from gpuants.ops.colonies import CENTRES, RUNNING, ant_key
 
 MOST_LIFTS = 8  # Medoids that an ant moves in one try, at most.
 MEDOIDS_A_TRY = 4  # An iteration has one try for so many medoids, so its work is even across k.
+MOST_TRIES = 32  # Keeps an iteration short, for `time_limit` and Ctrl-C.
 LEAST_SAVING = 1e-9  # Of the cost. Anything less may be the ledger's rounding.
 LIFT_SOFTENING = 1e-3  # Of a cluster's mean cost: lifts that are cheaper still count as equal.
 TABLE_CEILING = 2.0**100  # No distance in a table is larger.
@@ -107,6 +108,7 @@ def plan_medoid_search(
         THREADS=threads,
         MOST_LIFTS=MOST_LIFTS,
         MEDOIDS_A_TRY=MEDOIDS_A_TRY,
+        MOST_TRIES=MOST_TRIES,
         LEAST_SAVING=repr(LEAST_SAVING),
         LIFT_SOFTENING=repr(LIFT_SOFTENING),
         TABLE_CEILING=repr(TABLE_CEILING),
@@ -132,7 +134,7 @@ def _search(
             continue
         k, iteration = np.int64(colony.n_clusters), colony.n_iter
         medoids, trial, barred = ants.medoids[ant], ants.trial[ant], ants.barred[ant]
-        for attempt in range(-(-k // MEDOIDS_A_TRY) if iteration else 1):
+        for attempt in range(min(-(-k // MEDOIDS_A_TRY), MOST_TRIES) if iteration else 1):
             key = substream(ant_key(colony, CENTRES, ant % n_ants), attempt)
             if iteration:
                 _lift_and_lay(ants, ant, k, weights, appeal[ant // n_ants], key)
@@ -314,13 +316,17 @@ def _best_swap(ants: Any, ant: int, k: int, weights: Any, cost: float) -> tuple[
     for at in range(0, len(weights), LANES):
         if not mask_bits(load(least, at) - load(gain, at) < best_change):
             continue
-        # The bound lets these through, so tighten it to the true least loss.
-        lowest = removal[0] - load(relief, (0, at))
-        for cluster in range(1, k):
-            lowest = minimum(lowest, removal[cluster] - load(relief, (cluster, at)))
-        store(least, at, lowest)
+        is_tight = False
         for onto in range(at, at + LANES):
-            if least[onto] - gain[onto] < best_change and weights[onto] > 0 and not barred[onto]:
+            if least[onto] - gain[onto] >= best_change or weights[onto] == 0 or barred[onto]:
+                continue
+            if not is_tight:  # The bound lets this one through, so find the true least losses.
+                lowest = removal[0] - load(relief, (0, at))
+                for cluster in range(1, k):
+                    lowest = minimum(lowest, removal[cluster] - load(relief, (cluster, at)))
+                store(least, at, lowest)
+                is_tight = True
+            if least[onto] - gain[onto] < best_change:
                 best_change, best_onto = least[onto] - gain[onto], onto
     if best_onto >= 0:
         best_cluster = 0

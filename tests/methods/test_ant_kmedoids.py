@@ -101,6 +101,13 @@ def test_whole_fits_on_the_gpu(gpu, settings):
         assert fitted.cost_ == pytest.approx(clone(fitted).set_params(device="cpu").fit(X).cost_)
 
 
+def test_a_wider_block_and_a_renumbered_table_on_the_gpu(gpu):
+    X = cloud(270, 2)
+    fitted = model(12, device="gpu", n_ants=1, max_iter=2).fit(X)
+    assert_consistent(fitted, cdist(X, X))
+    assert fitted.cost_ == pytest.approx(model(12, n_ants=1, max_iter=2).fit(X).cost_)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
 def test_sites_come_close_to_the_whole_table_and_keep_a_small_far_group(metric, monkeypatch):
     monkeypatch.setitem(row_distances._BLOCK_SIZE, "cpu", 2**13)
