@@ -132,7 +132,7 @@ def _search(
         colony, weights = colonies[ant // n_ants], all_weights[ant // n_ants]
         if colony.status != RUNNING:
             continue
-        k, iteration = np.int64(colony.n_clusters), colony.n_iter
+        k, iteration = int(colony.n_clusters), colony.n_iter
         medoids, trial, barred = ants.medoids[ant], ants.trial[ant], ants.barred[ant]
         for attempt in range(min(-(-k // MEDOIDS_A_TRY), MOST_TRIES) if iteration else 1):
             key = substream(ant_key(colony, CENTRES, ant % n_ants), attempt)
