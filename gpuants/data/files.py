@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import sys
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field
@@ -17,12 +18,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 from tqdm import tqdm
 
 from gpuants.data.numbers import as_mask, looks_numeric
 
 HEAD_ROWS = 200
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
+_BYTES_WORTH_A_MESSAGE = 10_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))""")
 
@@ -53,6 +56,8 @@ def read_sheet(
         raise ValueError(f"data.sheet={sheet} needs a workbook, such as an .xlsx file")
     try:
         content = path.read_bytes()
+        if len(content) > _BYTES_WORTH_A_MESSAGE:
+            tqdm.write(f"Reading {path.name} ({len(content) / 1e6:,.0f} MB)...", sys.stderr)
         if path.suffix.lower() == ".gz":
             content = gzip.decompress(content)
         if not content or content.isspace():
@@ -115,8 +120,10 @@ def _read_delimited(content: bytes, encoding: str, separator: str | None) -> She
     spaced = mark == " " or any(f'{mark} "' in line for line in head)
     records = csv.reader(head, delimiter=mark, skipinitialspace=spaced)
     counts = {number: len(record) for number, record in enumerate(records, 1)}
+    width = max(counts.values())
+    columns = None if spaced else _parse_rectangle(content.decode(encoding).encode(), width, mark)
     # The spare column shows up any later row that has too many fields.
-    columns = _parse(text, max(counts.values()) + 1, sep=mark, skipinitialspace=spaced)
+    columns = columns or _parse(text, width + 1, sep=mark, skipinitialspace=spaced)
     numbers = np.arange(1, len(columns[0]) + 1)
     blank = blank_rows(columns)
     only_separators = rf'(?m)^[ "]*{re.escape(mark)}[ "{re.escape(mark)}]*\r?$'
@@ -139,6 +146,25 @@ def _detect_separator(head: list[str]) -> str:
     if lines_alike(" ") > 10 * lines_alike(best):
         return " "
     return best if lines_alike(best) else ","
+
+
+def _parse_rectangle(content: bytes, width: int, mark: str) -> list[pa.Array] | None:
+    """Several times faster than `_parse`, but None unless all rows have `width` fields."""
+    if content.count(b'"') % 2:  # Arrow would take the rest of the file for one cell.
+        return None
+    names = [str(index) for index in range(width)]
+    try:
+        columns = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=mark, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+    return [columns.pop(0).combine_chunks() for _ in names]
 
 
 def _parse(text: io.TextIOBase, width: int, **dialect: Any) -> list[pa.Array]:

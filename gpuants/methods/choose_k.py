@@ -93,7 +93,9 @@ class _Chooser:
                 small = self._small_groups(rows, sample, labelings[order[0]])
         else:
             unbiased = self.generator.choice(rows, min(len(rows), SCAN_ROWS), replace=False)
-            beats_chance = beats_one_cloud(points[unbiased], best, self.generator)
+            # The coarsest cut too, since a weak method may rank a k that shows nothing.
+            tried = dict.fromkeys([best, estimator.k_range[0]])
+            beats_chance = any(beats_one_cloud(points[unbiased], k, self.generator) for k in tried)
             structure = "overlapping" if beats_chance or scan["separated"].any() else "none"
         self._fit_without(small + far, best - len(small), sample)
         estimator.n_clusters_ = len(np.unique(estimator.labels_))

@@ -1,11 +1,13 @@
 """Weighing partitions at several k against each other, and against data with no groups at all."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
+from scipy.stats import skew
 from threadpoolctl import threadpool_limits
 
 _STABLE = 0.8
@@ -131,22 +133,28 @@ def beats_one_cloud(points: np.ndarray, k: int, generator: np.random.Generator) 
     """Whether k-means explains more of these rows than of a Gaussian or a box of their shape."""
     from sklearn.cluster import KMeans
 
-    def unexplained(rows: np.ndarray) -> float:
-        rows = rows - rows.mean(axis=0)
-        return KMeans(k, n_init=2, random_state=0).fit(rows).inertia_ / np.square(rows).sum()
+    def cut(rows: np.ndarray) -> tuple[float, np.ndarray]:
+        """The logarithm of the share of variance that k-means leaves, and its labels."""
+        fit = KMeans(k, n_init=2, random_state=0).fit(rows)
+        return np.log(fit.inertia_ / (len(rows) * rows.var(axis=0).sum())), fit.labels_
+
+    def beats(draw: Callable) -> bool:
+        clouds = (draw(axes.shape) for _ in range(_REFERENCES))
+        shares = [cut(cloud / cloud.std(axis=0) * deviations)[0] for cloud in clouds]
+        return observed < np.mean(shares) - max(2.5 * np.std(shares, ddof=1), 0.03)
 
     points = generator.permutation(points)[: max(_REFERENCE_ROWS, 20 * k)]
+    points = points + np.sqrt(12 * rounding_variances(points)) * generator.random(points.shape)
     points = points - points.mean(axis=0)
     if not points.any():
         return False
     # On the principal axes, and at most 50 of them, so that wide data stays cheap.
     left, deviations, _ = np.linalg.svd(points, full_matrices=False)
-    points, deviations = (left * deviations)[:, :50], deviations[:50]
+    axes, deviations = (left * deviations)[:, :50], deviations[:50]
+    # A box is the harder to beat, but lopsided data cannot be a box.
+    is_lopsided = abs(skew(axes[:, 0])) > 0.2 + 3 * np.sqrt(6 / len(axes))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        observed = unexplained(points)
-        for draw in (generator.random, generator.standard_normal):
-            references = (draw(points.shape) * deviations for _ in range(_REFERENCES))
-            shares = np.log([unexplained(reference) for reference in references])
-            if observed >= np.exp(shares.mean() - max(2.5 * shares.std(ddof=1), 0.03)):
-                return False
-    return True
+        observed, labels = cut(axes)
+        if measure(points, labels, np.zeros(points.shape[1]))["separated"]:
+            return True  # The method under test missed a gap.
+        return (is_lopsided or beats(generator.random)) and beats(generator.standard_normal)

@@ -1,5 +1,6 @@
 """What a single run leaves behind: labels.csv, model.json, report.html and a few lines of text."""
 
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,9 @@ from gpuants.study.files import write_atomically
 from gpuants.study.run import Run
 
 _EXAMPLE_ROWS = 2000
-_KMEANS_ROWS = 50_000
+_KMEANS_ROWS = 20_000
 _MOST_KMEANS_CLUSTERS = 1000
+_ROWS_WORTH_A_MESSAGE = 100_000
 _TERMINAL_CLUSTERS = 12
 
 
@@ -35,6 +37,8 @@ def write_run(run: Run, folder: Path, sections: list[Section]) -> str:
     dataset, estimator = run.dataset, run.estimator
     labels, source = np.asarray(estimator.labels_), source_of(dataset)
     outliers = getattr(estimator, "outliers_", np.empty(0, int))
+    if len(labels) > _ROWS_WORTH_A_MESSAGE:
+        print(f"Writing {len(labels):,} labels and the report...", file=sys.stderr)
     labels_path = unused_path(folder / "labels.csv", [dataset.path])
     column = write_labels(labels_path, source, labels, outliers)
     files = [f"{labels_path.name} has each row's cluster in the column {column}."]

@@ -189,6 +189,7 @@ def test_text_columns_can_be_categories(read):
         ("a,b\n1,2\n1,234,5\n3,4\n", {}, "row 3 has more fields"),
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", {}, "row 302 has more fields"),
         ('a,b\n1,2\n"3,4\n5,6\n', {}, "stray quote"),
+        ('a,b\n1,2\n3,"x\n5,6\n', {}, "stray quote"),
         ("x\n1,5\n2,5\n3,1\n", {}, "one number or several"),
         ("1,x,3\n4,5,6\n7,8,9\n1,2,4\n", {}, "could be the header or data"),
         ("", {}, "the file is empty"),

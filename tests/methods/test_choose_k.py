@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
-from sklearn.datasets import make_blobs, make_moons
+from sklearn.datasets import load_breast_cancer, load_wine, make_blobs, make_moons
+from sklearn.preprocessing import scale
 
 import gpuants
 from gpuants import ACOC, AntKMeans, AntKMedoids
@@ -42,6 +43,12 @@ def test_one_cloud_has_no_structure(draw):
     unstructured = sum(fit.k_choice_.structure == "none" for fit in fits)
     assert unstructured >= 9
     assert sum(each.category is choose_k.NoStructureWarning for each in caught) == unstructured
+
+
+@pytest.mark.parametrize(("load", "k"), [(load_wine, 3), (load_breast_cancer, 2)])
+def test_real_classes_that_overlap_count_as_structure(load, k):
+    choice = auto().fit(scale(load().data)).k_choice_
+    assert (choice.k, choice.structure) == (k, "overlapping")
 
 
 def test_the_steps_of_a_rating_scale_are_not_gaps():
