@@ -86,7 +86,8 @@ def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: P
     model = read_model(Path(model_path).expanduser())
     if data_settings.get("columns") is not None:
         raise ValueError(f"data.columns cannot change a model's columns: {listing(model.features)}")
-    settings = dict(data_settings, columns=model.features, fill_values=model.fill_values)
+    settings = dict(data_settings)
+    settings["columns"], settings["fill_values"] = model.features, model.fill_values
     if model.fill_values is not None:
         settings["missing"] = "impute"
     elif settings.get("missing") == "impute":
