@@ -202,7 +202,7 @@ def _find_gpu() -> Gpu | str:
         return f"CUDA found no usable card ({_first_line(error)})"
     try:
         gpu = Gpu(cupy)
-        flag = cupy.zeros(1, np.int32)
+        flag = cupy.ones(1, np.int32) - 1  # CuPy's own kernels also need the toolkit's headers.
         gpu.bind("probe", "probe", 1, 1, (flag,))()
         gpu.to_host(flag)
     except Exception as error:

@@ -69,7 +69,13 @@ class AntEstimator(BaseEstimator, ABC):
 
     def _validated(self, X: Any, reset: bool = True) -> np.ndarray:
         """`X` as finite floats. It may be the user's own array, so never write to it."""
-        return validate_data(self, on_host(X), dtype=[np.float64, np.float32], reset=reset)
+        floats = [np.float64, np.float32]
+        X = validate_data(self, on_host(X), dtype=floats, reset=reset, ensure_all_finite=False)
+        if not np.isfinite([X.min(), X.max()]).all():
+            row, column = np.argwhere(~np.isfinite(X))[0]
+            found = "NaN" if np.isnan(X[row, column]) else "infinity"
+            raise ValueError(f"the data contains {found} in row {row}, column {column}")
+        return X
 
     def _prepare(self, X: Any) -> Any:
         """Turn the user's input into `Batch.data`, once for all estimators that can share it."""

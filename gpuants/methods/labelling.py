@@ -101,6 +101,7 @@ class Workspace:
         scores = self.scores(labels, medoids)
         levels = self.device.to_host(levels)
         for c, (estimator, k) in enumerate(zip(batch.estimators, n_clusters, strict=True)):
+            space.check_resolved(labels[c], scores.centres[c, :k])
             estimator.labels_ = labels[c].copy()
             estimator.cost_ = cost = float(scores.costs[c])
             estimator.pheromone_ = levels[c, :k, : len(space)].T.copy()

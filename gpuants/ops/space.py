@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from gpuants.backend.device import Array, Device
 from gpuants.backend.lanes import LANES
@@ -17,6 +18,10 @@ MINKOWSKI_ORDERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf, "mi
 _WIDEST_RANGE = 1e15
 _LARGEST_VALUE = 1e140
 _SAMPLE_ROWS = 50_000
+_TOO_FINE = (
+    "n_clusters={k} needs distances near 1e-7 of the data's range, which float32 cannot tell "
+    "apart; cluster far-apart groups separately, or rescale the data"
+)
 
 
 class DeviceSpace(NamedTuple):
@@ -100,13 +105,28 @@ class Space:
         described = self.points if self.table is None else self.table
         size = 2 * k  # The first few rows nearly always settle it.
         while True:
-            head = described[:size].astype(np.float32, order="C") + 0  # Makes -0.0 into 0.0.
-            count = len(np.unique(head.view(f"V{head[0].nbytes}")))
-            if count >= k:
+            if _count_distinct(described[:size], np.float32) >= k:
                 return
             if size >= len(self):
-                raise ValueError(f"n_clusters={k} is more than the data's {count} distinct points")
+                break
             size *= 8
+        count = _count_distinct(described, np.float64)
+        if count >= k:
+            raise ValueError(_TOO_FINE.format(k=k))
+        raise ValueError(f"n_clusters={k} is more than the data's {count} distinct points")
+
+    def check_resolved(self, labels: np.ndarray, centres: np.ndarray) -> None:
+        """Raise ValueError if these clusters are as small, and as close, as float32's rounding."""
+        sample = slice(None, None, max(1, len(self) // 200))
+        points = self.points[sample]
+        errors = np.abs(points - points.astype(np.float32)).max(axis=1)
+        gaps = np.abs(points - centres[labels[sample]]).max(axis=1)
+        blurred = (gaps > 0) & (gaps < 4 * errors)
+        # A few such rows are only outliers, and well-separated clusters are right all the same.
+        if blurred.mean() > 0.05 and len(centres) > 1:
+            apart = pdist(centres, "chebyshev")
+            if (apart[apart > 0] < 16 * np.median(errors[blurred])).any():
+                raise ValueError(_TOO_FINE.format(k=len(centres)))
 
     def in_users_units(self, centres: np.ndarray) -> np.ndarray:
         return centres * (self.unit**0.5 if self.metric == COSINE else self.unit) + self.origin
@@ -183,6 +203,11 @@ def _typical(distances: np.ndarray) -> float:
             f"typical row, and the limit is {_WIDEST_RANGE:.0e}; remove or correct it"
         )
     return typical
+
+
+def _count_distinct(rows: np.ndarray, dtype: Any) -> int:
+    rows = rows.astype(dtype, order="C") + 0  # Makes -0.0 into 0.0.
+    return len(np.unique(rows.view(f"V{rows[0].nbytes}")))
 
 
 def _check_magnitude(X: np.ndarray) -> None:

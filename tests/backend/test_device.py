@@ -20,7 +20,7 @@ def failing(error):
 def cupy_with(RawModule=None, **runtime):
     runtime = SimpleNamespace(**vars(cupy_on_cpu.cuda.runtime) | runtime)
     cuda = SimpleNamespace(runtime=runtime)
-    return lambda: SimpleNamespace(cuda=cuda, zeros=cupy_on_cpu.zeros, RawModule=RawModule)
+    return lambda: SimpleNamespace(cuda=cuda, ones=cupy_on_cpu.ones, RawModule=RawModule)
 
 
 @pytest.mark.parametrize(

@@ -187,6 +187,15 @@ def test_extreme_settings_stay_finite(method, settings):
         assert_consistent(model, X)
 
 
+@pytest.mark.parametrize(("k", "shift"), [(2, 1e12), (6, 1e6)])
+def test_far_apart_groups_are_clustered_where_float32_suffices(k, shift):
+    models = fit_many(
+        [ACOC(k, random_state=seed) for seed in range(9)], np.r_[BLOBS, BLOBS + shift]
+    )
+    truth = np.r_[TRUTH, TRUTH + 3] * k // 6
+    assert adjusted_rand_score(truth, min(models, key=lambda model: model.cost_).labels_) == 1
+
+
 @every_method
 def test_more_than_255_clusters(method):
     X = np.random.default_rng(0).normal(size=(900, 2))
@@ -199,7 +208,9 @@ def test_more_than_255_clusters(method):
         (ACOC(61), BLOBS, "more than the data's rows"),
         (MACOC(4), AWKWARD["ties"], "3 distinct points"),
         (ACOC(2), np.ones((9, 2)), "1 distinct points"),
-        (ACOC(), np.r_[BLOBS, [[np.nan, 0]]], "NaN"),
+        (ACOC(), np.r_[BLOBS, [[np.nan, 0]]], "NaN in row 60, column 0"),
+        (ACOC(6), np.r_[BLOBS, BLOBS + 1e8], "float32 cannot tell"),
+        (ACOC(6), np.r_[BLOBS, BLOBS + 1e12], "float32 cannot tell"),
         (Shelokar(), np.r_[BLOBS, [[np.inf, 0]]], "infinity"),
         (ACOC(), np.r_[BLOBS, [[1e30, 0]]], "row 60 lies"),
         (ACOC(), BLOBS * 1e200, "too large"),
