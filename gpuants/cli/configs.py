@@ -50,7 +50,7 @@ class Configs:
         return self._composed(tuple(arguments))
 
     def options(self, group: str) -> list[str]:
-        return self.loader.get_group_options(group, ObjectType.CONFIG)
+        return self.loader.repository.get_group_options(group, ObjectType.CONFIG)
 
     def summary(self, group: str, option: str) -> str:
         """The first comment in an option's file."""
@@ -88,6 +88,8 @@ class Configs:
             )
             if needs_submitit and "submitit_slurm" not in self.options(group):
                 raise ValueError(f"{group}={option} needs the slurm extra: install gpuants[slurm]")
+            if group in ("data", "method") and (override.is_delete() or isinstance(option, list)):
+                raise ValueError(f"a run needs one {group}; to try several, write -m {group}=a,b")
             is_choice = self.is_group(group) and not (
                 override.is_delete() or isinstance(option, list)
             )

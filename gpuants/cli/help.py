@@ -31,7 +31,12 @@ Flags
 
 
 def help_text(configs: Configs, arguments: Sequence[str]) -> str:
-    chosen = [each for each in arguments if each.startswith(("method=", "data="))]
+    chosen = [
+        f"{group}={option}"
+        for group, _, options in (each.partition("=") for each in arguments)
+        if group in ("method", "data")
+        for option in options.split(",")
+    ]
     if chosen:
         return "\n\n".join(_settings_text(configs, argument) for argument in chosen)
     lines = [_USAGE]

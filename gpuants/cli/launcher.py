@@ -46,7 +46,8 @@ def launch_batches(request: Request, batches: Sequence[RunBatch], folder: Path) 
     context = HydraContext(request.configs.loader, Callbacks(config))
     launcher = Plugins.instance().instantiate_launcher(context, run_task, config)
     name = config.hydra.runtime.choices["hydra/launcher"]
-    print(f"Waiting for {len(tasks)} {name} tasks; each chooses its own device.", flush=True)
+    noun = "task" if len(tasks) == 1 else "tasks"
+    print(f"Waiting for {len(tasks)} {name} {noun}; each chooses its own device.", flush=True)
     try:
         with _watching(paths, batches):
             outcomes = launcher.launch(tasks, initial_job_idx=0)

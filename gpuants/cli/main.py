@@ -46,6 +46,9 @@ def _run(arguments: list[str]) -> int:
         print(f"gpuants {version('gpuants')}")
         return 0
     configs = Configs(find_user_folders(flags.config_dir, flags.overrides))
+    # An experiment may name the user's own functions. They come last, so they shadow nothing.
+    folders = [os.getcwd(), *map(str, configs.user_folders)]
+    sys.path += [folder for folder in folders if folder not in sys.path]
     if flags.help:
         from gpuants.cli.help import help_text
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 from gpuants.cli.configs import Configs
 from gpuants.cli.quoting import literal, quote_names
@@ -46,6 +46,7 @@ def read_request(configs: Configs, typed: Sequence[str], multirun: bool) -> Requ
 
     arguments = quoted(multirun)
     config = _compose_first(configs, configs.parse(arguments))
+    _check_top_level(configs, config)
     is_sweep = multirun or getattr(config.hydra.mode, "name", "") == "MULTIRUN"
     is_sweep = is_sweep or bool(config.study.arms)
     if is_sweep and not multirun:
@@ -54,11 +55,6 @@ def read_request(configs: Configs, typed: Sequence[str], multirun: bool) -> Requ
     for override in configs.parse(arguments):
         if override.is_sweep_override():
             _check_sweepable(override, is_sweep)
-    for prefix in ("", "study.", "report."):
-        given, known = (OmegaConf.select(each, prefix[:-1]) for each in (config, configs.root))
-        known_keys = {*map(str, known), *_GROUPS * (not prefix)} - {"defaults"}
-        for key in set(given) - known_keys:
-            raise unknown_key(prefix, str(key), known_keys, "gpuants")
     if is_sweep and config.hydra.sweeper._target_ != _BASIC_SWEEPER:
         raise ValueError("only Hydra's basic sweeper is supported: a fused sweep is planned whole")
     return Request(configs, arguments, config, is_sweep)
@@ -92,7 +88,11 @@ def expand_jobs(request: Request) -> list[Job]:
     jobs = [job for name, grid in grids.items() for job in _expand(configs, name, grid)]
     if not jobs:
         raise ValueError("the sweep has no jobs: one of its ranges is empty")
-    jobs = _without_foreign_keys(jobs, request.notes)
+    # An experiment's key may be meant for a method or data set that the command line replaced.
+    replaced = tuple(f"{group}." for group in _GROUPS if _find(group, typed))
+    in_file = {each.key_or_group for each in itertools.chain(shared, *arms.values())}
+    optional = {key for key in in_file if key.startswith(replaced) and not _find(key, typed)}
+    jobs = _without_foreign_keys(jobs, optional, request.notes)
     distinct = {
         (job.arm, (overrides := _replay(configs, job))): replace(job, overrides=overrides)
         for job in jobs
@@ -125,7 +125,7 @@ def _expand(configs: Configs, arm: str, grid: list[Override]) -> Iterator[Job]:
             settings = _with_value(settings, key.split("."), value)
         settings = _resolved(settings)
         data = settings["data"]
-        if isinstance(data.get("path"), str):
+        if isinstance(data.get("path"), str) and data["path"] != MISSING:
             data = data | {"path": os.path.abspath(os.path.expanduser(data["path"]))}
         yield Job(
             chosen["data"],
@@ -148,14 +148,13 @@ def _with_value(settings: Any, path: list[str], value: Any) -> Any:
 
 def _resolved(settings: dict[str, Any]) -> Any:
     per_job = {key: settings.get(key) for key in _PER_JOB}
-    text = repr(per_job)
-    if "${" not in text and "???" not in text:
+    if "${" not in repr(per_job):
         return per_job
     config = OmegaConf.masked_copy(OmegaConf.create(settings), list(_PER_JOB))
-    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return OmegaConf.to_container(config, resolve=True)
 
 
-def _without_foreign_keys(jobs: list[Job], notes: list[str]) -> list[Job]:
+def _without_foreign_keys(jobs: list[Job], optional: set[str], notes: list[str]) -> list[Job]:
     """Leave out the keys that only others of the sweep's methods, or data sets, have."""
     for group in _GROUPS:
         accepted = [accepted_keys(group, getattr(job, group)) for job in jobs]
@@ -166,7 +165,7 @@ def _without_foreign_keys(jobs: list[Job], notes: list[str]) -> list[Job]:
             config = getattr(job, group)
             foreign = config.keys() - accepted[position]
             for key in sorted(foreign):
-                if key not in known:
+                if key not in known and f"{group}.{key}" not in optional:
                     raise unknown_key(f"{group}.", key, known, f"{group}={','.join(owners)}")
                 left_out.setdefault(key, {})[getattr(job, f"{group}_name")] = None
             if foreign:
@@ -198,10 +197,12 @@ def _replay(configs: Configs, job: Job) -> tuple[str, ...]:
             for key, value in getattr(job, group).items()
             if key not in in_file or repr(in_file[key]) != repr(value)
         ]
+        arguments += [f"~{group}.{key}" for key in in_file if key not in getattr(job, group)]
         if user_folder:
             folders[f"--config-dir={user_folder}"] = None
     device = [f"device={job.device}"] * ("device" in job.swept)
-    return (*folders, *arguments, f"seed={literal(job.seed)}", *device)
+    # A cell that began with a flag's dash would be escaped for spreadsheets.
+    return (*arguments, *folders, f"seed={literal(job.seed)}", *device)
 
 
 def _compose_first(configs: Configs, overrides: list[Override]) -> DictConfig:
@@ -230,6 +231,19 @@ def _compose(configs: Configs, arguments: list[str], has_path: bool) -> DictConf
         if "path" in in_file or "path" not in config.data:
             return config
     return configs.compose([*arguments, "data=file"])
+
+
+def _check_top_level(configs: Configs, config: DictConfig) -> None:
+    if "experiment" in config:
+        raise ValueError("an experiment file must begin with the line '# @package _global_'")
+    for key in (*_GROUPS, "report", "study", "study.arms"):
+        if not OmegaConf.is_dict(found := OmegaConf.select(config, key)):
+            raise ValueError(f"{key} must be a set of keys and values, got {found!r}")
+    for prefix in ("", "study.", "report."):
+        given, known = (OmegaConf.select(each, prefix[:-1]) for each in (config, configs.root))
+        known_keys = {*map(str, known), *_GROUPS * (not prefix)} - {"defaults"}
+        for key in set(given) - known_keys:
+            raise unknown_key(prefix, str(key), known_keys, "gpuants")
 
 
 def _check_sweepable(override: Override, is_sweep: bool) -> None:

@@ -14,6 +14,8 @@ from tqdm import tqdm
 from gpuants.backend.device import Device
 from gpuants.cli.request import Request
 
+_MARKS = {"run": "metrics.json", "sweep": "multirun.yaml"}  # Files that only that kind writes.
+
 
 class _CompilationNotice(event.Listener):
     """Explains the one long wait, when numba finds nothing in its cache."""
@@ -63,6 +65,12 @@ def plan_folder(request: Request) -> Callable[[], Path]:
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise ValueError(f"cannot write the results to {folder}: {existing} is no writable folder")
     is_timestamped = "${now:" in str(OmegaConf.to_container(node))
+    # Both kinds write a report.html.
+    if not is_timestamped and (folder / _MARKS[other]).exists():
+        raise ValueError(
+            f"{folder} holds the results of a {other}, which this {own} would overwrite: "
+            "choose another folder" + ", or add -m to resume" * (other == "sweep")
+        )
 
     def create() -> Path:
         candidate, attempts = folder, itertools.count(2)

@@ -1,5 +1,7 @@
 """The moons experiment's table, picture of the clusters, and Sudakov's six panels."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,23 +9,34 @@ from matplotlib.axes import Axes
 from gpuants.report.curves import BAND_NOTE, add_legend, colour, draw_curves, score_name
 from gpuants.report.page import COLOURS, Section, new_figure, plain
 from gpuants.report.sweep_figures import panel_grid
-from gpuants.study.results import Results
+from gpuants.study.ranking import describe_setting, split_by
+from gpuants.study.results import REPEAT_KEYS, Results
 
 _BUDGET = "method.max_iter"
 _PANELS = ("seconds", "ari", "cost", "nmi", "silhouette", "fmi")  # Row by row, as in the paper.
 _MOST_POINTS_DRAWN = 5000
+_MOST_PICTURES = 23
 
 
 def sections(results: Results) -> list[Section]:
-    arms = dict(iter(results.finished.groupby(results.contender, sort=False)))
-    finals = {str(name): _at_largest_budget(runs) for name, runs in arms.items()}
-    found = [_clusters(results, finals), _table(finals)]
-    budgeted = {
-        str(name): runs
-        for name, runs in arms.items()
-        if _BUDGET in runs and runs[_BUDGET].nunique() > 1
-    }
-    return [*found, _six_panels(results, budgeted)] if budgeted else found
+    # Whatever else the user sweeps gets its own rows and lines, and is not averaged away.
+    keys = _other_keys(results)
+    arms = {}
+    for arm in split_by(results.finished, [results.contender]):
+        varied = [results.contender, *(key for key in keys if arm[key].nunique(dropna=False) > 1)]
+        arms |= {describe_setting(runs.iloc[0], varied): runs for runs in split_by(arm, varied)}
+    finals = {name: _at_largest_budget(runs) for name, runs in arms.items()}
+    found = [_clusters(results, dict(islice(finals.items(), _MOST_PICTURES))), _table(finals)]
+    budgeted = [
+        each for each in arms.items() if _BUDGET in each[1] and each[1][_BUDGET].nunique() > 1
+    ]
+    if budgeted:
+        found.append(_six_panels(results, dict(budgeted[: len(COLOURS)])))
+    return found
+
+
+def _other_keys(results: Results) -> list[str]:
+    return [key for key in ("data", *results.swept) if key not in (_BUDGET, *REPEAT_KEYS)]
 
 
 def _at_largest_budget(runs: pd.DataFrame) -> pd.DataFrame:
@@ -85,6 +98,8 @@ def _scatter(panel: Axes, X: np.ndarray, labels: np.ndarray, title: str) -> None
 def _six_panels(results: Results, budgeted: dict[str, pd.DataFrame]) -> Section:
     figure, axes = new_figure(3, 2, (9.5, 8), sharex=True)
     kmeans = results.finished[results.finished["method"] == "kmeans"]
+    if len(kmeans.drop_duplicates(_other_keys(results))) > 1:  # No one level would be right.
+        kmeans = kmeans[:0]
     objective = next(iter(budgeted.values()))["objective"].iloc[0]
     for panel, score in zip(axes.flat, _PANELS, strict=True):
         lines = budgeted

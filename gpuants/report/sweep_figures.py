@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from gpuants.report.curves import (
@@ -69,11 +70,14 @@ def heat_map_sections(ranking: Ranking) -> Iterator[Section]:
     if not maps:
         return
     figure, panels = panel_grid(len(maps), (5.3, 3.6), most_columns=2)
-    for panel, (name, runs, pair) in zip(panels, maps, strict=True):
-        _draw_heat_map(panel, runs, pair, ranking.score)
+    means = [runs.groupby(list(pair), sort=False)[ranking.score].mean() for _, runs, pair in maps]
+    scale = Normalize(min(each.min() for each in means), max(each.max() for each in means))
+    for panel, (name, _, _), cells in zip(panels, maps, means, strict=True):
+        _draw_heat_map(panel, cells, scale)
         panel.set_title(plain(name))
     title = f"{ranking.problem}: {score_name(ranking.score)} for pairs of parameters"
-    yield Section(title, "Means over all the other swept values. Brighter is better.", figure)
+    text = "Means over all the other swept values. Brighter is better, on one scale for all maps."
+    yield Section(title, text, figure)
 
 
 def convergence_sections(results: Results, ranking: Ranking) -> Iterator[Section]:
@@ -83,11 +87,14 @@ def convergence_sections(results: Results, ranking: Ranking) -> Iterator[Section
         for name, runs in comparable_costs(results, pd.concat(ranking.runs)).items()
         for row in runs.index
     }
-    for runs in ranking.runs:
+    # Each method's best setting comes first, so that one method cannot take all the room.
+    contenders = pd.Series([runs[results.contender].iloc[0] for runs in ranking.runs])
+    for place in np.argsort(contenders.duplicated().to_numpy(), kind="stable"):
+        runs = ranking.runs[place]
         name = names.get(runs.index[0])
         has_room = name and len(by_objective.get(name, ())) < _MOST_CURVES
         if name and has_room and len(results.history(runs.index[0])) > 1:
-            by_objective.setdefault(name, []).append(runs)
+            by_objective.setdefault(name, []).append(runs[runs.index.map(names.get) == name])
     shown = list(by_objective.items())[:_MOST_CURVES]
     if not shown:
         return
@@ -98,9 +105,10 @@ def convergence_sections(results: Results, ranking: Ranking) -> Iterator[Section
             label = describe_setting(runs.iloc[0], ranking.setting_keys)
             _draw_convergence(panel, histories, plain(label), colour(position))
         panel.set(xlabel="iteration", ylabel=plain(name))
+        panel.locator_params(axis="x", integer=True)
         panel.ticklabel_format(axis="y", useOffset=False)
         panel.legend(frameon=False, fontsize="small", loc="best")
-    text = f"The best cost so far, for the highest-ranked settings. {BAND_NOTE}"
+    text = f"The best cost so far, for each method's highest-ranked settings. {BAND_NOTE}"
     yield Section(f"{ranking.problem}: convergence", text, figure)
 
 
@@ -138,12 +146,13 @@ def _against(
     yield Section(f"{problem}: scores against {key}", text, figure)
 
 
-def _draw_heat_map(panel: Axes, runs: pd.DataFrame, pair: tuple[str, str], score: str) -> None:
-    down, across = (ordered_values(runs[key]) for key in pair)
-    means = runs.groupby(list(pair), sort=False)[score].mean().to_dict()
-    cells = np.array([[means.get((y, x), np.nan) for x in across] for y in down], float)
+def _draw_heat_map(panel: Axes, means: pd.Series, scale: Normalize) -> None:
+    """`means` is a score, indexed by the values of two keys."""
+    pair, score, found = means.index.names, str(means.name), means.to_dict()
+    down, across = (ordered_values(means.index.to_frame()[key]) for key in pair)
+    cells = np.array([[found.get((y, x), np.nan) for x in across] for y in down], float)
     palette = "viridis_r" if lower_is_better(score) else "viridis"
-    image = panel.imshow(cells, palette, origin="lower", aspect="auto")
+    image = panel.imshow(cells, palette, scale, origin="lower", aspect="auto")
     for axis, values, key in ((panel.yaxis, down, pair[0]), (panel.xaxis, across, pair[1])):
         places = range(0, len(values), math.ceil(len(values) / _MOST_TICKS))
         axis.set_ticks(places, [value_label(values[place]) for place in places])

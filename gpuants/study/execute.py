@@ -20,6 +20,7 @@ from gpuants.study.job import (
     objective_name,
 )
 from gpuants.study.plan import PlannedRun, RunBatch
+from gpuants.study.results import COLUMNS
 from gpuants.study.scores import fitted_values, score_fits
 from gpuants.study.store import Record, Store
 
@@ -84,6 +85,8 @@ def _records(batch: RunBatch, estimators: list[Any]) -> list[Record]:
         values["objective"] = objective_name(run.job, estimator) if "cost" in values else ""
         for measure in batch.measures:
             found = locate(measure)(estimator, batch.dataset)
+            if taken := found.keys() & {*values, *COLUMNS}:
+                raise ValueError(f"{measure} returns {min(taken)!r}, which is already a column")
             values |= {name: float(value) for name, value in found.items()}
         overrides = shlex.join(run.job.overrides)
         return {

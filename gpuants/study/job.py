@@ -15,6 +15,7 @@ _DATA_KEYS = ("loader", "n_clusters", "scale")
 _METHOD_KEYS = ("estimator", "outputs", "categorical", "task", "single_run")
 PLUMBING_KEYS = ("loader", *_METHOD_KEYS)
 _SET_AT_TOP_LEVEL = {"random_state": "seed", "device": "device"}
+_UNSET = "???"  # OmegaConf's mark for a value that the user must give.
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def unknown_key(prefix: str, key: str, known: Collection[str], owner: str) -> Va
 
 def load_dataset(job: Job) -> Dataset:
     arguments = job.loader_arguments
+    if unset := [key for key, value in arguments.items() if value == _UNSET]:
+        raise ValueError(f"data={job.data_name} needs a value for data.{unset[0]}")
     if str(arguments.get("path")).lower().endswith((".tsp", ".tsp.gz", ".atsp")):
         if not job.is_tour:
             raise ValueError(f"{arguments['path']} is a TSPLIB file: add method=tsp")

@@ -77,7 +77,7 @@ def plan_runs(jobs: Sequence[Job], settings: StudySettings) -> list[PlannedRun]:
             try:
                 dataset = load_dataset(job)
                 loaded[job.data_key] = dataset, _fingerprint(dataset)
-            except (ValueError, OSError) as error:
+            except Exception as error:  # The user's own loader may raise anything.
                 loaded[job.data_key] = error
         found = loaded[job.data_key]
         if isinstance(found, Exception):
@@ -90,7 +90,8 @@ def plan_runs(jobs: Sequence[Job], settings: StudySettings) -> list[PlannedRun]:
         defaults = defaults_of(job.method["estimator"])
         parameters = {name: getattr(estimator, name) for name in defaults}
         # Defaults stay out of the key, so that a later release can add a parameter.
-        changed = {name: value for name, value in parameters.items() if value != defaults[name]}
+        given = _canonical(parameters)
+        changed = {name: given[name] for name in given if given[name] != _canonical(defaults[name])}
         identity = [fingerprint, job.method["estimator"], changed, job.seed, settings.measures]
         identity += [bool(job.method.get("categorical"))]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
@@ -145,9 +146,18 @@ def plan_batches(
     return batches
 
 
+def _canonical(value: Any) -> Any:
+    """One spelling for equal settings, such as 2 and 2.0, as JSON would give it back."""
+    if isinstance(value, dict):
+        return {name: _canonical(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _disagree(stored: dict[str, Any], wanted: dict[str, Any]) -> bool:
     """Whether a default has changed since the run was stored."""
-    wanted = json.loads(json.dumps(wanted))
+    wanted = _canonical(wanted)
     return any(stored[name] != wanted[name] for name in stored.keys() & wanted.keys())
 
 

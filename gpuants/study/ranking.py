@@ -47,12 +47,15 @@ def rank_settings(results: Results, rank_by: str | None = None) -> list[Ranking]
     for runs in split_by(results.finished, ["data", *data_keys]):
         first = runs.iloc[0]
         problem = ", ".join(filter(None, [first["data"], describe_setting(first, data_keys)]))
-        choices = [*filter(None, [rank_by]), "ari", "silhouette", "cost"]
-        score = next((name for name in choices if runs[name].notna().any()), "seconds")
+        score = _first_with_values(runs, [rank_by, "ari", "silhouette", "cost"])
         parts = comparable_costs(results, runs) if score == "cost" else {"": runs}
         for name, part in parts.items():
             title = f"{problem}: {name}" if name else problem
             rankings.append(_rank(title, score, part, setting_keys, results.measures))
+        if score == "cost" and len(rest := runs[runs["cost"].isna()]):
+            score = _first_with_values(rest, ["ari", "silhouette"])
+            title = f"{problem}: methods without a cost"
+            rankings.append(_rank(title, score, rest, setting_keys, results.measures))
     return rankings
 
 
@@ -60,6 +63,8 @@ def comparable_costs(results: Results, runs: pd.DataFrame) -> dict[str, pd.DataF
     """Split runs on one data set by what their costs measure: the objective, and k."""
     runs = runs[runs["cost"].notna()]
     wanted = [results.parameters(row).get("n_clusters") for row in runs.index]
+    found = runs["n_clusters"]
+    wanted = [chosen if k == "auto" else k for k, chosen in zip(wanted, found, strict=True)]
     names = [
         objective if k is None else f"{objective} at k = {k}"
         for objective, k in zip(runs["objective"], wanted, strict=True)
@@ -80,11 +85,15 @@ def setting_text(value: Any) -> str:
 def describe_setting(row: pd.Series, keys: list[str]) -> str:
     return ", ".join(
         str(row[key])
-        if key in ("arm", "method")
+        if key in ("arm", "method", "data")
         else f"{key.split('.')[-1]}={setting_text(row[key])}"
         for key in keys
         if pd.notna(row[key])
     )
+
+
+def _first_with_values(runs: pd.DataFrame, scores: list[str | None]) -> str:
+    return next((name for name in scores if name and runs[name].notna().any()), "seconds")
 
 
 def _rank(

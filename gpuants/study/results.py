@@ -15,6 +15,8 @@ from gpuants.study.store import Store
 
 SCORES = ("ari", "nmi", "fmi", "f_measure", "silhouette")
 NUMBER_COLUMNS = ("cost", "seconds", "n_clusters", "n_iter", *SCORES, "silhouette_rows")
+_OUTCOME_COLUMNS = ("seed", "device", "objective", *NUMBER_COLUMNS)
+COLUMNS = ("arm", "method", "data", *_OUTCOME_COLUMNS, "error", "overrides")
 # Runs that differ only in these are repeats of one setting.
 REPEAT_KEYS = ("seed", "data.seed")
 
@@ -25,10 +27,8 @@ class Results:
         self.swept = list(dict.fromkeys(key for run in runs for key in run.job.swept))
         table = pd.DataFrame([self._row(run, failures) for run in runs])
         first = ["arm"] * any(run.job.arm for run in runs) + ["method", "data", *self.swept]
-        first += ["seed", "device", "objective", *NUMBER_COLUMNS]
-        self.measures = [
-            name for name in table if name not in {*first, "arm", "error", "overrides"}
-        ]
+        first += _OUTCOME_COLUMNS
+        self.measures = [name for name in table if name not in {*COLUMNS, *self.swept}]
         columns = dict.fromkeys([*first, *self.measures, "error", "overrides"])
         self.table = table.reindex(columns=list(columns))
         for name in self.swept:  # Gaps would turn whole numbers into floats.

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -43,7 +44,9 @@ class Store:
             try:
                 with path.open("rb") as stream, np.load(stream) as file:
                     header = json.loads(file["header"].tobytes())
-            except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
+                    if file.zip.testzip() is not None:
+                        continue
+            except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
                 continue
             if header["format"] > FORMAT_VERSION:
                 raise ValueError(

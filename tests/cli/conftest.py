@@ -1,11 +1,18 @@
+import copy
+import gc
 import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
+from gpuants.cli.configs import Configs
 from gpuants.cli.main import main
+
+COMPOSED = {}
 
 
 class Outcome(NamedTuple):
@@ -22,10 +29,34 @@ class Outcome(NamedTuple):
         return pd.read_csv(self.folder / "results.csv")
 
 
+@pytest.fixture(autouse=True)
+def _savings(monkeypatch):
+    """Compose each shipped config once, draw small with no layout pass, and collect seldom."""
+    compose, savefig, thresholds = Configs._compose, Figure.savefig, gc.get_threshold()
+
+    def compose_once(configs, arguments):
+        if configs.user_folders:
+            return compose(configs, arguments)
+        if arguments not in COMPOSED:
+            COMPOSED[arguments] = compose(configs, arguments)
+        return copy.deepcopy(COMPOSED[arguments])
+
+    def save_roughly(figure, *arguments, **options):
+        figure.set_layout_engine(None)
+        savefig(figure, *arguments, **options | {"dpi": 40})
+
+    monkeypatch.setattr(Configs, "_compose", compose_once)
+    monkeypatch.setattr(Figure, "savefig", save_roughly)
+    gc.set_threshold(100_000)
+    yield
+    gc.set_threshold(*thresholds)
+
+
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     """Run a command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(sys.path))
     monkeypatch.delenv("HYDRA_FULL_ERROR", raising=False)
 
     def run(line, status=0):

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from gpuants.resources import resource_folder
@@ -17,6 +18,19 @@ def test_the_moons_extension_separates_what_the_published_method_cannot(command,
     table = command("+experiment=moons method=macoc,ant_kmedoids method.max_iter=20 seed=0").table
     is_extension = table["arm"].str.contains("extension")
     assert is_extension.tolist() == (table["ari"] > 0.99).tolist() == [False, False, True, True]
+
+
+def test_moons_keeps_further_swept_values_apart(command):
+    outcome = command("+experiment=moons method=acoc method.max_iter=2 data.noise=0.05,0.3 seed=0")
+    summary = pd.read_csv(outcome.folder / "summary.csv")
+    assert summary["method"].tolist() == ["ACOC, noise=0.05", "ACOC, noise=0.3"]
+    assert summary["ARI"].tolist() == pytest.approx(outcome.table["ari"].tolist())
+
+
+def test_sensitivity_runs_for_one_of_its_methods(command, no_figures):
+    line = "+experiment=sensitivity method=acoc seed=0 method.max_iter=1"
+    assert "method.relabel does not apply to acoc" in command(line).out
+    assert "no setting method.relabel" in command(f"{line} method.relabel=true", 1).err
 
 
 def test_moons_times_each_budget_apart_and_naming_methods_picks_arms(command):

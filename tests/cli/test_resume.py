@@ -1,4 +1,5 @@
 import errno
+import multiprocessing
 import os
 import shlex
 import shutil
@@ -55,20 +56,31 @@ def test_a_broken_sweep_resumes_to_the_unbroken_table(command, monkeypatch, trou
 
 
 def test_a_sweep_can_grow_and_a_damaged_batch_is_run_again(command):
-    first = results(command(f"{SWEEP} hydra.sweep.dir=out"))
-    damaged = next(Path("out/batches").iterdir())
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    grown = command(f"{SWEEP} seed='range(8)' hydra.sweep.dir=out")
-    assert "4 already done, 4 to run" in grown.out
-    assert results(grown).head(6).equals(first)
+    first = results(command(f"{SWEEP} method.beta=3 hydra.sweep.dir=out"))
+    cut, flipped, _ = Path("out/batches").iterdir()
+    cut.write_bytes(cut.read_bytes()[:100])
+    content = bytearray(flipped.read_bytes())
+    content[content.index(b"history.npy") + 90] ^= 0xFF
+    flipped.write_bytes(content)
+    grown = command(f"{SWEEP} seed='range(8)' method.beta=3.0 hydra.sweep.dir=out")
+    assert "2 already done, 6 to run" in grown.out
+    assert results(grown).head(6).drop(columns="overrides").equals(first.drop(columns="overrides"))
 
 
-@pytest.mark.parametrize("change", ["method.beta=3", "data=wine", "data.scale=minmax", "seed=0"])
-def test_other_settings_neither_reuse_nor_overwrite_results(command, change):
+def test_other_settings_neither_reuse_nor_overwrite_results(command):
     command(f"{SWEEP} hydra.sweep.dir=out")
     before = contents("out")
-    assert "other data or settings" in command(f"{SWEEP} {change} hydra.sweep.dir=out", 1).err
+    for change in ("method.beta=3", "data=wine", "data.scale=minmax", "seed=0"):
+        assert "other data or settings" in command(f"{SWEEP} {change} hydra.sweep.dir=out", 1).err
+    assert "add -m to resume" in command("data=iris method=acoc hydra.sweep.dir=out", 1).err
     assert contents("out") == before
+
+
+def test_a_sweep_leaves_a_run_s_folder_alone(command):
+    Path("out").mkdir()
+    Path("out/metrics.json").touch()
+    assert "holds the results of a run" in command(f"{SWEEP} hydra.sweep.dir=out", 1).err
+    assert len(contents("out")) == 1
 
 
 def test_an_edited_file_is_other_data(command):
@@ -94,7 +106,7 @@ def test_format_1_still_opens_and_a_later_one_is_refused(command, monkeypatch):
     assert "upgrade" in command(line, 1).err
 
 
-def test_two_workers_die_with_a_killed_sweep_and_it_resumes(command):
+def test_two_workers_die_with_a_killed_sweep_and_it_resumes(command, monkeypatch):
     line = SWEEP.replace("range(6)", "range(300)")
     unbroken = results(command(f"{line} study.batch_size=300"))
     arguments = shlex.split(f"{line} study.workers=2 hydra.sweep.dir=out")
@@ -102,7 +114,7 @@ def test_two_workers_die_with_a_killed_sweep_and_it_resumes(command):
         try:
             while len(list(Path("out/batches").glob("*.npz"))) < 4:
                 assert sweep.poll() is None
-                time.sleep(0.01)
+                time.sleep(0.03)
             children = psutil.Process(sweep.pid).children()
         finally:
             sweep.kill()
@@ -111,6 +123,9 @@ def test_two_workers_die_with_a_killed_sweep_and_it_resumes(command):
     while any(map(is_alive, children)):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+    if sys.platform == "linux":  # Spawning has been shown to work, and costs seconds of imports.
+        forking = multiprocessing.get_context("fork")
+        monkeypatch.setattr(multiprocessing, "get_context", lambda method: forking)
     resumed = command(f"{line} study.batch_size=100 study.workers=2 hydra.sweep.dir=out")
     assert "already done" in resumed.out
     assert results(resumed).equals(unbroken)
@@ -130,12 +145,21 @@ def test_each_visible_card_gets_a_worker(monkeypatch):
     assert [each["CUDA_VISIBLE_DEVICES"] for each in environments] == ["3", "5"]
 
 
-def test_submitit_runs_a_batch_a_task(command):
+def test_a_launcher_gets_a_batch_a_task(command, monkeypatch):
+    expected = results(command(SWEEP))
+    monkeypatch.setattr("gpuants.cli.sweep.uses_launcher", lambda config: True)
+    monkeypatch.setattr("hydra.core.utils.configure_log", lambda *arguments: None)
+    launched = command(SWEEP)
+    assert "3 basic tasks" in launched.out
+    assert results(launched).equals(expected)
+
+
+def test_submitit_runs_a_fused_batch(command):
     pytest.importorskip("submitit")
-    line = f"{SWEEP} study.batch_size=3"
-    launched = command(f"{line} hydra/launcher=submitit_local 'hydra.sweep.dir=out 1'")
-    assert "2 submitit_local tasks" in launched.out
-    assert results(launched).equals(results(command(line)))
+    line = f"{SWEEP} study.batch_size=6 hydra/launcher=submitit_local 'hydra.sweep.dir=out 1'"
+    launched = command(line)
+    assert "1 submitit_local task;" in launched.out
+    assert results(launched).equals(results(command(SWEEP)))
 
 
 def test_the_slurm_config_asks_for_a_gpu_a_task(command):

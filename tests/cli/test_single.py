@@ -75,7 +75,9 @@ def test_each_data_set_brings_its_own_k(command, no_figures, data, k):
         ("iris", "write key=value"),
         ("--nonsense", "unrecognized arguments"),
         ("data.path=absent.csv", "absent.csv"),
-        ("data=file", "path"),
+        ("data=file", "needs a value for data.path"),
+        ("data=[iris,wine]", "write -m data=a,b"),
+        ("-m study.arms=3", "study.arms must be a set of keys"),
         ("method=3", "method"),
         ("data.path=cities.tsp", "add method=tsp"),
     ],
@@ -88,9 +90,7 @@ def test_a_mistake_gets_one_line_and_leaves_nothing_behind(command, tmp_path, li
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    "name", ["маршрути, 1=2 (копія) [a].csv", "it's 1e3.csv", "${price}.csv", "~/home.csv"]
-)
+@pytest.mark.parametrize("name", ["маршрути, 1=2 (копія) [a].csv", "~/it's 1e3 ${price}.csv"])
 def test_awkward_paths_need_only_shell_quoting(command, no_figures, tmp_path, monkeypatch, name):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
@@ -119,6 +119,10 @@ def test_runs_in_the_same_second_keep_their_own_folders(command, no_figures):
 )
 def test_every_method_s_help_lists_its_settings(command, file):
     assert "  method." in command(f"method={file.stem} --help").out
+
+
+def test_help_takes_several_methods(command):
+    assert command("method=acoc,macoc --help").out.count("  method.alpha=") == 2
 
 
 def test_help_does_not_load_the_numerical_libraries():

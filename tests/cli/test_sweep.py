@@ -65,6 +65,59 @@ def test_costs_of_different_objectives_or_k_are_ranked_apart(command):
         assert ranking["cost"].is_monotonic_increasing
 
 
+def test_ranking_by_cost_names_the_chosen_k_and_keeps_methods_without_a_cost(command):
+    outcome = command(
+        f"-m {SMALL} method=acoc,spectral method.n_clusters=auto,4 method.k_range=[2,3] "
+        "rank_by=cost study.standard_sections=false",
+        status=1,
+    )
+    assert pd.read_csv(outcome.folder / "ranking.csv")["data"].tolist() == [
+        f"iris: total_distance at k = {outcome.table['n_clusters'][0]:.0f}",
+        "iris: total_distance at k = 4",
+        "iris: methods without a cost",
+    ]
+
+
+def test_heat_maps_share_one_colour_scale(command, monkeypatch):
+    pages = []
+    monkeypatch.setattr("gpuants.report.sweep.parameter_sections", lambda *arguments: [])
+    monkeypatch.setattr("gpuants.report.sweep.write_page", lambda *page: pages.append(page[2]))
+    table = command(f"-m {SMALL} method=acoc,macoc method.alpha=1,2 method.beta=0,3").table
+    figure = next(section.figure for section in pages[0] if "pairs" in section.title)
+    limits = [panel.images[0].get_clim() for panel in figure.axes]
+    assert limits == [pytest.approx((table["ari"].min(), table["ari"].max()))] * 2
+
+
+def test_a_deleted_key_stays_deleted_in_the_replay(command, no_figures):
+    (row,) = command(f"-m {SMALL} method=zhou_basic ~method.n_ants").table.itertuples()
+    assert command(f"-m {row.overrides}").table["cost"].tolist() == [row.cost]
+    assert "~method.n_ants" in row.overrides
+
+
+def test_a_data_set_that_cannot_load_fails_alone(command, no_figures):
+    table = command("-m data=iris,file method=kmeans", status=1).table
+    assert table["error"].fillna("").tolist() == ["", "data=file needs a value for data.path"]
+
+
+def test_a_user_s_method_and_measures_work_from_their_folder(command, no_figures):
+    Path("mine/method").mkdir(parents=True)
+    Path("mine/method/brief.yaml").write_text("estimator: gpuants.ACOC\nmax_iter: 2\n")
+    Path("mine/own_measures.py").write_text(
+        "double = lambda fit, data: {'double': 2 * fit.cost_}\nclash = lambda *_: {'seed': 1}\n"
+    )
+    line = "-m --config-dir mine data=iris method=brief study.measures=[own_measures.{}]"
+    (row,) = command(line.format("double")).table.itertuples()
+    assert row.double == pytest.approx(2 * row.cost)
+    assert command(f"-m {row.overrides}").table["cost"].tolist() == [row.cost]
+    assert "'seed', which is already a column" in command(line.format("clash"), 1).err
+
+
+def test_an_experiment_without_its_package_line_is_explained(command):
+    Path("experiment").mkdir()
+    Path("experiment/mine.yaml").write_text("seed: 3")
+    assert "# @package _global_" in command("+experiment=mine", 1).err
+
+
 def test_a_setting_is_left_out_for_the_methods_that_lack_it(command, no_figures):
     outcome = command(f"-m {SMALL} method=acoc,kmeans method.alpha=1,2")
     assert outcome.table["method"].tolist() == ["acoc", "acoc", "kmeans"]
