@@ -69,8 +69,8 @@ def curve(options: argparse.Namespace) -> None:
     """Cost against time for every method."""
     from bkmeans import BKMeans
 
-    def breathing(case: Any, seed: int, n_init: int) -> Any:
-        return BKMeans(n_clusters=case.k, n_init=n_init, random_state=seed)
+    def breathing(case: Any, seed: int, depth: int) -> Any:
+        return BKMeans(n_clusters=case.k, m=depth, random_state=seed)
 
     run, colony = partial(run_suite, options.data), partial(ants, device=options.device)
     suite = pd.read_csv(options.data / "kmeans_suite.csv")
@@ -84,16 +84,16 @@ def curve(options: argparse.Namespace) -> None:
             run(f"KMeans(n_init={n_init})", partial(kmeans, n_init=n_init), n_seeds)
             for n_init, n_seeds in ((1, 3), (10, 3), (100, 1))
         ],
-        "bkmeans, 1 to 5 starts": [
-            run(f"BKMeans(n_init={n_init})", partial(breathing, n_init=n_init), n_seeds)
-            for n_init, n_seeds in ((1, 3), (5, 1))
+        "bkmeans, depth 5 and 25": [
+            run(f"BKMeans(m={depth})", partial(breathing, depth=depth), n_seeds)
+            for depth, n_seeds in ((5, 3), (25, 1))
         ],
         "HG-means (recorded)": [
             (suite.hgmeans_s.sum(), 100 * (suite.hgmeans / suite.best - 1).mean())
         ],
     }
     if options.plot:
-        title = f"Sum of squares: total time and mean gap on {len(suite)} hard cases"
+        title = f"{len(suite)} hard k-means cases: total time, mean gap"
         plot_cost_against_time({title: curves}, options.plot)
 
 

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,7 +15,9 @@ from gpuants.methods.means_fit import fit_means
 from gpuants.methods.means_sample import sample_size
 from gpuants.methods.means_search import ant_count, colony_bytes
 from gpuants.methods.parameters import FRACTION, NONE, Rule, one_of, whole
+from gpuants.ops.distances import plan_distances
 from gpuants.ops.nearest_centre import nearest_centres
+from gpuants.ops.space import unscaled_space
 
 _AUTO = one_of("auto")
 _CENTRES = Rule(
@@ -24,6 +25,7 @@ _CENTRES = Rule(
     lambda value: callable(value) or (hasattr(value, "__len__") and not isinstance(value, str)),
 )
 _LARGEST_VALUE = 1e140
+_VALUES_A_CHUNK = 2**20
 
 
 class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, AntEstimator):
@@ -139,12 +141,24 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """The distance from each row to each centre."""
         check_is_fitted(self, "cluster_centers_")
         X = self._validated(X, reset=False)
-        return cdist(X, self.cluster_centers_).astype(X.dtype, copy=False)
+        device, k = self._predicting_device(), len(self.cluster_centers_)
+        centres = unscaled_space(self.cluster_centers_).on(device, np.float64)
+        chunk = max(1, _VALUES_A_CHUNK // max(centres.stride, X.shape[1]))
+        distances = np.empty((len(X), k), X.dtype)
+        padded = device.xp.empty((min(chunk, len(X)), centres.stride))
+        for start in range(0, len(X), chunk):
+            rows = device.xp.asarray(_as_points(X[start : start + chunk]))
+            plan_distances(device, centres, rows, padded)()
+            distances[start : start + chunk] = on_host(padded[: len(rows), :k])
+        return distances
+
+    def _predicting_device(self) -> Device:
+        # Not "gpu", so that a model fitted on a card also works on a machine without one.
+        return select_device("cpu" if self.device == "cpu" else "auto")
 
     def _nearest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "cluster_centers_")
-        # Not "gpu", so that a model fitted on a card also works on a machine without one.
-        device = select_device("cpu" if self.device == "cpu" else "auto")
+        device = self._predicting_device()
         points = device.xp.asarray(_as_points(self._validated(X, reset=False)))
         centres = device.xp.asarray(_as_points(self.cluster_centers_))
         found = nearest_centres(device, points[None], centres[None], np.array([len(centres)]))

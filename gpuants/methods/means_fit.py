@@ -104,7 +104,7 @@ def _colonies(batch: Batch, points: Array, weights: np.ndarray) -> tuple[list[Co
     complete: dict[int, Sample] = {}
     for position, estimator in enumerate(batch.estimators):
         row, k = min(position, len(weights) - 1), int(estimator.n_clusters)
-        n_counted = np.count_nonzero(weights[row])
+        n_counted = int(np.count_nonzero(weights[row]))
         size = sample_size(estimator.max_samples, n_counted, k, points.shape[1])
         for start in range(1 if estimator.n_init == "auto" else estimator.n_init):
             seed = (int(batch.seeds[position]) + start * 0xD1342543DE82EF95) % 2**64

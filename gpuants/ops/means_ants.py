@@ -4,7 +4,7 @@ An ant visits only the clusters whose rivals have moved, and gives up once its g
 to pay for the lift. Ant 0 lifts nothing: it finishes what earlier ants left unsettled.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -270,7 +270,7 @@ def _lay(nest: Nest, ant: Ants, lifted: int, position: int) -> float:
 
 
 @inline
-def _list_rivals(nest: Nest, ant: Ants, cluster: int, lifted: int, host: int) -> int:
+def _list_rivals(nest: Nest, ant: Ants, cluster: int, lifted: int, host: int) -> Any:
     """List the centres that the cluster's original members must be compared with, if any.
 
     The laid centre is a rival wherever its host is. If the cluster is untouched, its members need

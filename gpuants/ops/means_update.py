@@ -51,11 +51,11 @@ _HOTTEST, _WARM_SHARE, _LONGEST_SPELL = 0.03, 0.8, 32
 def plan_merge(device: Device, nests: Nest, ants: Ants) -> Step:
     """Lay the trails, and keep the best results that touch no cluster in common."""
     n_colonies, n, k, d = nests.shape
-    args = (ants.labels, ants.books, ants.report)
+    results = ants.labels, ants.books, ants.report
     if device.is_gpu:
-        args = (*nests, n, k, *args, ants.report.shape[1])
+        args = (*nests, n, k, *results, ants.report.shape[1])
         return device.bind("means_update", "merge", n_colonies, LANES, args, D=d)
-    return over_cores(_merge, n_colonies, n_colonies * (500 + n / 10), (nests, *args))
+    return over_cores(_merge, n_colonies, n_colonies * (500 + n / 10), (nests, *results))
 
 
 def plan_review(device: Device, nests: Nest, best_centres: Array, history: Array) -> Step:

@@ -119,10 +119,12 @@ def test_the_gpu_anneals_as_the_cpu_does_with_more_ants_than_lanes(gpu, monkeypa
     np.testing.assert_allclose(on_gpu.history_, on_cpu.history_, rtol=1e-10)
 
 
-def test_a_sample_and_a_useless_start_on_each_device(device):
+def test_a_sample_a_useless_start_and_transform_on_each_device(device, monkeypatch):
     settings = {"max_samples": 40, "init": np.zeros((3, 2)), "n_ants": 2, "max_iter": 4}
     model = ant_kmeans(3, device=device.name, time_limit=600, **settings).fit(BLOBS)
     assert_consistent(model, BLOBS)
+    monkeypatch.setattr("gpuants.methods.ant_kmeans._VALUES_A_CHUNK", 32 * 70)
+    np.testing.assert_allclose(model.transform(BLOBS), cdist(BLOBS, model.cluster_centers_))
     assert adjusted_rand_score(BLOB_LABELS, model.labels_) == 1
 
 
