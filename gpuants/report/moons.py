@@ -21,7 +21,7 @@ _MOST_PICTURES = 23
 def sections(results: Results) -> list[Section]:
     # Whatever else the user sweeps gets its own rows and lines, and is not averaged away.
     keys = _other_keys(results)
-    arms = {}
+    arms: dict[str, pd.DataFrame] = {}
     for arm in split_by(results.finished, [results.contender]):
         varied = [results.contender, *(key for key in keys if arm[key].nunique(dropna=False) > 1)]
         arms |= {describe_setting(runs.iloc[0], varied): runs for runs in split_by(arm, varied)}

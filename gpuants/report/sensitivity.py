@@ -19,12 +19,10 @@ _PUBLISHED = {
 
 def sections(results: Results) -> list[Section]:
     keys = [key for key in results.swept if key.startswith("method.")]
-    varied = [
-        (key, runs)
-        for _, runs in results.finished.groupby(results.contender, sort=False)
-        for key in keys
-        if runs[key].nunique() > 1
-    ]
+    arms = results.finished.groupby(results.contender, sort=False)
+    # A key that is swept on the command line varies in every arm, and still gets one panel.
+    varied = [(key, results.finished[arms[key].transform("nunique") > 1]) for key in keys]
+    varied = [(key, runs) for key, runs in varied if len(runs)]
     if not varied:
         return []
     scores = [score for score in ("silhouette", "ari") if results.finished[score].notna().any()]
@@ -49,7 +47,10 @@ def _findings(varied: list[tuple[str, pd.DataFrame]]) -> Section:
     table = pd.DataFrame(
         [{"parameter": key, "method": name} | row for (key, name), row in rows.items()]
     )
-    text = "One parameter varies at a time. The paper's q, the chance of a random move, is 1 - q0."
+    text = (
+        "One parameter varies at a time, and any key swept on the command line is averaged over. "
+        "The paper's q, the chance of a random move, is 1 - q0."
+    )
     return Section("Mean silhouette", text, table=table, name="findings", terminal=True)
 
 
