@@ -142,7 +142,7 @@ class LabellingColony(MetricEstimator):
         n_clusters = batch.values("n_clusters", int)
         k = int(n_clusters.max())
         if batch.weights is not None:
-            _check_weights(batch.weights, n_clusters)
+            check_weights(batch.weights, n_clusters)
         space = batch.data.on(device, np.float32, batch.weights)
         cost_unit = batch.data.unit ** OBJECTIVES[settings.objective]
         initial = np.array([np.broadcast_to(e.initial_pheromone, 2) for e in batch.estimators])
@@ -181,7 +181,7 @@ class LabellingColony(MetricEstimator):
         return (int(self.n_ants) + int(self.n_elite) + 8) * an_ant + 16 * k * n + 8 * HISTORY_RING
 
 
-def _check_weights(weights: np.ndarray, n_clusters: np.ndarray) -> None:
+def check_weights(weights: np.ndarray, n_clusters: np.ndarray) -> None:
     least, most = _WEIGHT_RANGE
     if weights.max() > most or weights[weights > 0].min() < least:
         raise ValueError(f"sample_weight must be 0, or from {least:g} to {most:g}")
