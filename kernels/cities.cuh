@@ -26,7 +26,9 @@ struct Cities {
     const double2* places = reinterpret_cast<const double2*>(table);
     const double2 from = places[one], to = places[other];
     const double across = from.x - to.x, up = from.y - to.y;
-    return across * across + up * up;
+    // Each square is rounded by itself, as on the host. Fused into the sum, it could give an edge
+    // another whole length than its candidate list's, and the local search might never end.
+    return fma(across, across, 0.0) + fma(up, up, 0.0);
   }
 
   __device__ __forceinline__ double distance(int one, int other) const {

@@ -142,7 +142,7 @@ struct AttaRule {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2)
+extern "C" __global__ void __launch_bounds__(THREADS, THREADS <= 320 ? 2 : 1)
     grid_atta(WORLD_PARAMETERS, DISSIMILARITY_PARAMETERS, const long long* max_iter, int* memory,
               long long memory_size, long long step_size) {
   const Colony colony = COLONY;

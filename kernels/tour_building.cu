@@ -99,7 +99,7 @@ struct Chooser {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS) tour_building(
+extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS, 1) tour_building(
     long long n_tours, long long n_ants, long long n_cities, long long size,
     const double* __restrict__ table, const City* __restrict__ candidates,
     const Colony* __restrict__ colonies,

@@ -112,7 +112,7 @@ def _go_to_nearest(first: int, last: int, table: Any, rule: Any, tour: Any) -> N
 def with_candidates(table: np.ndarray, rule: int, n_candidates: int) -> Cities:
     """List, on the host, the cities that an ant or a local search considers from each city."""
     n_cities = len(table)
-    n_candidates = min(n_candidates, n_cities - 1)
+    n_candidates = min(int(n_candidates), n_cities - 1)
     candidates = np.repeat(np.arange(n_cities, dtype=CITY)[:, None], LANES, axis=1)
     lengths = np.zeros((n_cities, LANES))
     args = table, rule, n_candidates, candidates, lengths
