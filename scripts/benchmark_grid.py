@@ -1,4 +1,4 @@
-"""Speed and quality of the ants that sort on a grid.
+"""Speed and quality of the ants that sort on a grid. For heap ants, see benchmark_heap.py.
 
     python scripts/benchmark_grid.py [speed] [large] [quality] [--device gpu] [--colonies N]
 
@@ -33,9 +33,6 @@ METHODS = {
     "Deneubourg": gpuants.Deneubourg,
     "ATTA": gpuants.ATTA,
     "EntropyAnts": gpuants.EntropyAnts,
-    "HeapAnts": gpuants.HeapAnts,
-    "FuzzyAnts": gpuants.FuzzyAnts,
-    "GA2C2A": gpuants.GA2C2A,
 }
 
 
@@ -110,7 +107,7 @@ def quality(device, n_colonies):
 
     sets = bundled.iris(), bundled.wine(), bundled.glass(), generated.square1()
     print("F-measure (clusters), mean of 20 seeds, in [0, 1]:", *(each.name for each in sets))
-    papers = {"dissimilarity_scale": 0.2, "window_size": 3}
+    papers = {"dissimilarity_scale": 0.2, "window_size": 3, "max_carry": None}
     cases = [(name, {}) for name in ("LumerFaieta", "improved SACA", "ATTA", "EntropyAnts")]
     for name, settings in [*cases, ("LumerFaieta", papers)]:
         cells = (report(name, minmax_scale(each.X), each.truth, **settings) for each in sets)

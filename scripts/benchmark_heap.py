@@ -14,10 +14,12 @@ import numpy as np
 from benchmark_acoc import fastest
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.preprocessing import minmax_scale
 
 from gpuants import GA2C2A, FuzzyAnts, GeneticClustering, HeapAnts, fit_many
 from gpuants.backend.device import select_device
+from gpuants.metrics import f_measure
 from gpuants.ops.cmeans import HARD, make_centre_sets, plan_round
 from gpuants.ops.space import unscaled_space
 
@@ -169,8 +171,25 @@ def fits(device, n_colonies):
         print(f"  {count:5} x {(n, d, k)!s:18}" + "".join(f"{each:9.4f}" for each in seconds))
 
 
+def wide(device, n_colonies):
+    print("\nF-measure (clusters) of HeapAnts and FuzzyAnts on wide data, mean of 10 seeds")
+    sets = {"digits": load_digits(return_X_y=True)}
+    for n, d, k, deviation in [(1000, 30, 20, 3), (600, 100, 6, 8), (600, 300, 3, 20)]:
+        sets[f"blobs {n, d, k}"] = make_blobs(
+            n, d, centers=k, cluster_std=deviation, random_state=0
+        )
+    for name, (X, truth) in sets.items():
+        cells = []
+        for method in HeapAnts, FuzzyAnts:
+            models = [method(device=device.name, random_state=seed) for seed in range(10)]
+            fit_many(models, minmax_scale(X))
+            score = np.mean([f_measure(truth, model.labels_) for model in models])
+            cells.append(f"{score:.2f} ({np.mean([model.n_clusters_ for model in models]):.1f})")
+        print(f"  {name:24}" + "".join(f"{cell:14}" for cell in cells), flush=True)
+
+
 if __name__ == "__main__":
-    parts = {"moves": moves, "rounds": rounds, "fits": fits}
+    parts = {"moves": moves, "rounds": rounds, "fits": fits, "wide": wide}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--device", default="cpu", choices=["cpu", "gpu"])

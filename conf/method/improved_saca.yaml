@@ -2,9 +2,7 @@
 estimator: gpuants.LumerFaieta
 outputs: gpuants.report.grid.write_outputs
 single_run: {n_snapshots: 40}
-dissimilarity_scale: 0.5
-window_size: 3
 cosine_weight: 0.5
 response: sigmoid
 memory_size: 8
-max_carry: 100
+max_carry: 1000

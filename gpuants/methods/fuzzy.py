@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from gpuants.methods.batching import Batch
 from gpuants.methods.heap import HeapAnts
-from gpuants.methods.parameters import between
+from gpuants.methods.heap_colony import MeasuredSpace, few_of
+from gpuants.methods.parameters import NONE, between
 from gpuants.ops.space import unscaled_space
+
+_LEAST_FUZZINESS = 1.01
 
 
 class FuzzyAnts(HeapAnts):
@@ -17,8 +21,10 @@ class FuzzyAnts(HeapAnts):
 
     Parameters
     ----------
-    fuzziness : float
-        The exponent m of c-means. The others are those of `HeapAnts`.
+    fuzziness : float, optional
+        The exponent m of c-means. The default, kept in `fuzziness_`, is 2, or less for data with so
+        many dimensions that the centres would all run to its mean. The others are those of
+        `HeapAnts`.
 
     Attributes
     ----------
@@ -26,14 +32,15 @@ class FuzzyAnts(HeapAnts):
     cluster_centers_ : the fuzzy centres. The others are those of `HeapAnts`.
     """
 
-    _rules = HeapAnts._rules | {"fuzziness": between(1.01, 5)}
+    _rules = HeapAnts._rules | {"fuzziness": between(_LEAST_FUZZINESS, 5) | NONE}
 
-    fuzziness: float
+    fuzziness: float | None
+    fuzziness_: float
 
     def __init__(
         self,
         *,
-        fuzziness: float = 2.0,
+        fuzziness: float | None = None,
         n_ants: int = 20,
         max_iter: int = 2000,
         merge: str = "closest",
@@ -64,12 +71,25 @@ class FuzzyAnts(HeapAnts):
 
     def _membership(self, rows: np.ndarray) -> np.ndarray:
         squares = cdist(rows, self.cluster_centers_, "sqeuclidean") + np.finfo(float).tiny
-        closeness = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (self.fuzziness - 1))
+        closeness = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (self.fuzziness_ - 1))
         return closeness / closeness.sum(axis=1, keepdims=True)
+
+    def _fuzziness(self, data: MeasuredSpace) -> float:
+        """The data's mean attracts the centres once m passes 1 / (1 - 2 s), where s is the share of
+        the directions from it that lies along their main axis. Stay within half-way from 1 to that.
+        """
+        if self.fuzziness is None:
+            points = few_of(data.ordinary_points)
+            directions = normalize(points - points.mean(axis=0))
+            share = min(np.linalg.norm(directions, 2) ** 2 / len(points), 0.4)
+            return float(np.clip(1 + share / (1 - 2 * share), _LEAST_FUZZINESS, 2))
+        return float(self.fuzziness)
 
     @classmethod
     def _fit_batch(cls, batch: Batch) -> None:
         super()._fit_batch(batch)
         rows = batch.data.in_users_units(batch.data.points)
+        fuzziness = batch.settings._fuzziness(batch.data)
         for estimator in batch.estimators:
+            estimator.fuzziness_ = fuzziness
             estimator.membership_ = estimator._membership(rows)

@@ -115,4 +115,4 @@ class GA2C2A(HeapColony):
         set_clusters(batch, labels, centres)
         for estimator, recording in zip(batch.estimators, sorting.recordings, strict=True):
             estimator.n_generations_ = estimator.n_iter_
-            estimator._set_grid(recording, len(batch.data))
+            estimator._set_grid(recording)

@@ -7,7 +7,7 @@ import numpy as np
 from gpuants.backend.device import Device
 from gpuants.methods.batching import Batch
 from gpuants.methods.centre_clusters import Centres, EuclideanEstimator, assign, set_clusters
-from gpuants.methods.labelling import _check_weights
+from gpuants.methods.labelling import check_weights
 from gpuants.methods.parameters import FRACTION, whole
 from gpuants.methods.ranked_search import search
 from gpuants.ops.breeding import LARGEST_POPULATION, RULES, make_population, plan_breeding
@@ -92,7 +92,7 @@ class GeneticClustering(EuclideanEstimator):
     @classmethod
     def _fit_batch(cls, batch: Batch) -> None:
         if batch.weights is not None:
-            _check_weights(batch.weights, batch.values("n_clusters", int))
+            check_weights(batch.weights, batch.values("n_clusters", int))
         space = batch.data.on(batch.device, np.float32, batch.weights)
         targets = batch.values("target_cost", float, if_none=-np.inf)
         seeds, labels = evolve(batch, space, batch.values("max_iter", int), targets)

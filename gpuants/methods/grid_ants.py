@@ -1,6 +1,5 @@
 """What the sorting ants with one object a cell share: the grid, the run and the read-out."""
 
-import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
@@ -10,31 +9,26 @@ from sklearn.base import ClusterMixin
 from gpuants.backend.device import Device, Step
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
-from gpuants.methods.colony import Snapshot
-from gpuants.methods.grid_clock import run_clock, set_snapshots
-from gpuants.methods.parameters import NONE, Rule, between, whole
+from gpuants.methods.grid_clock import run_clock
+from gpuants.methods.parameters import NONE, Rule, whole
+from gpuants.methods.torus_ants import TORUS_RULES, TorusAnts
 from gpuants.ops.grid_readout import label_piles, release_loads
 from gpuants.ops.grid_world import MOST_ANTS, World, make_world, world_bytes
-from gpuants.ops.torus import EMPTY, LARGEST_SIDE
+from gpuants.ops.torus import EMPTY
 
-CONSTANT = between(1e-9, 1e9)
-GRID_RULES = {
+GRID_RULES = TORUS_RULES | {
     "n_ants": whole(1, MOST_ANTS),
     "max_iter": whole(1) | NONE,
-    "grid_size": whole(3, LARGEST_SIDE) | NONE,
-    "n_snapshots": whole(1),
     "window_size": Rule(
         "an odd number from 3 to 15", lambda size: whole(3, 15).accepts(size) and size % 2 == 1
     ),
     "step_size": whole(1, 10_000),
     "memory_size": whole(0, 1000),
     "n_bins": whole(2, 1000),
-    "pick_constant": CONSTANT,
-    "drop_constant": CONSTANT,
 }
 
 
-class GridAnts(ClusterMixin, AntEstimator):
+class GridAnts(TorusAnts, ClusterMixin, AntEstimator):
     """Ants that carry objects about a torus until similar ones lie together.
 
     Attributes
@@ -48,15 +42,12 @@ class GridAnts(ClusterMixin, AntEstimator):
     """
 
     _rules = GRID_RULES
+    _cells_an_object = 10
     # The default budget: so many moves for each object, and at least so many in all.
     _default_moves: ClassVar[tuple[int, int]] = 2000, 1_000_000
 
-    n_ants: int
     max_iter: int | None
-    grid_size: int | None
-    grid_size_: int
     labels_: np.ndarray
-    snapshots_: list[Snapshot]
 
     @property
     def pile_counts_(self) -> np.ndarray:
@@ -65,29 +56,10 @@ class GridAnts(ClusterMixin, AntEstimator):
         cells = (np.maximum(each.state @ [side, 1], EMPTY) for each in self.snapshots_)
         return np.array([label_piles(own.astype(np.int32), side).max() + 1 for own in cells])
 
-    @property
-    def _window_side(self) -> int:
-        return getattr(self, "window_size", 3)
-
-    def _side(self, n_objects: int) -> int:
-        return int(self.grid_size or max(math.ceil(math.sqrt(10 * n_objects)), self._window_side))
-
-    def _ant_count(self, n_objects: int) -> int:
-        """Ants that held every object would have nothing to lay their loads beside."""
-        return int(min(self.n_ants, max(1, n_objects // 2)))
-
     def _iterations(self, n_objects: int) -> int:
         an_object, at_least = self._default_moves
         moves = max(an_object * n_objects, at_least)
         return int(self.max_iter or -(-moves // self._ant_count(n_objects)))
-
-    def _check_data(self, data: Any) -> None:
-        least = max(math.isqrt(len(data)) + 1, self._window_side)
-        if self._side(len(data)) < least:
-            raise ValueError(
-                f"grid_size must be at least {least} to hold {len(data):,} objects and a window "
-                f"of side {self._window_side}, got {self.grid_size}"
-            )
 
     def _colony_bytes(self, data: Any, device: Device) -> int:
         n_ants = self._ant_count(len(data))
@@ -106,11 +78,9 @@ class GridAnts(ClusterMixin, AntEstimator):
         for estimator, recording, ants in zip(batch.estimators, recordings, all_ants, strict=True):
             cells = recording.cells[-1]
             estimator._put_down(batch.data, cells, ants, side)
-            set_snapshots(estimator, recording, side)
+            estimator._set_grid(recording)
             estimator.labels_ = _largest_first(estimator._read_labels(batch.data, cells, side))
             estimator.n_clusters_ = int(estimator.labels_.max()) + 1
-            estimator.n_iter_, estimator.n_ants_ = recording.iterations[-1], n_ants
-            estimator.n_moves_ = estimator.n_iter_ * n_ants
             estimator.cost_ = batch.data.cost_of(estimator.labels_)
             estimator.history_ = np.array([estimator.cost_])
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from gpuants.backend.device import Array, Step
 from gpuants.methods.batching import Batch
-from gpuants.methods.colony import Snapshot, run_colonies
-from gpuants.ops.torus import EMPTY
+from gpuants.methods.colony import run_colonies
 
 _MOST_SNAPSHOTS = 10_000
 _MOST_POSITIONS = 2**27  # In all of a colony's snapshots.
@@ -85,12 +84,3 @@ def _snapshots_due(settings: Any, max_iter: np.ndarray, n_objects: int) -> dict[
         for iteration in {*(range(every, last, every) if every else evenly), last}:
             due[iteration].append(colony)
     return due
-
-
-def set_snapshots(estimator: Any, recording: Recording, side: int) -> None:
-    """Set the fitted attributes that the figures of a grid read."""
-    cells = np.array(recording.cells, np.int32)
-    rows = cells // side  # EMPTY stays EMPTY.
-    positions = np.stack([rows, np.where(cells == EMPTY, EMPTY, cells - rows * side)], axis=-1)
-    estimator.grid_size_, estimator.positions_ = side, positions[-1].copy()
-    estimator.snapshots_ = list(map(Snapshot, recording.iterations, recording.seconds, positions))

@@ -12,12 +12,13 @@ from gpuants.methods.heap_colony import (
     HEAP_PER_COLONY,
     HEAP_RULES,
     HeapColony,
+    MeasuredSpace,
     trait_ranges,
     walk,
 )
 from gpuants.methods.parameters import one_of, whole
 from gpuants.methods.stages import Stages
-from gpuants.ops.centre_merging import merge_close_centres
+from gpuants.ops.centre_merging import clearest_limits, merge_close_centres
 from gpuants.ops.cmeans import HARD, round_bytes
 from gpuants.ops.heap_walk import CONSTANT, WHOLE_HEAPS
 from gpuants.ops.space import Space
@@ -49,7 +50,8 @@ class HeapAnts(HeapColony):
         beyond `t_remove` from its heap's centre is lifted.
     create_quantile : float
         This share of all pairs, the closest, counts as within `t_create`, or no heaps would form
-        in many dimensions. Lower it if everything merges into one cluster.
+        in many dimensions. Heaps merge over that wider range only as far as gives the highest
+        Calinski-Harabasz index.
     max_carry
         After so many moves with one load, an ant drops it on the next empty cell.
     grid_size : int, optional
@@ -102,11 +104,14 @@ class HeapAnts(HeapColony):
         most_heaps = min(n, int(self.n_ants) * int(self.max_iter)) // 2 + 1
         return super()._colony_bytes(data, device) + round_bytes(device, n, d, most_heaps)
 
+    def _fuzziness(self, data: MeasuredSpace) -> float:
+        return HARD
+
     @classmethod
     def _fit_batch(cls, batch: Batch) -> None:
         device, data, stages = batch.device, batch.data, Stages(batch)
         space = data.on(device, np.float32)
-        fuzziness = getattr(batch.settings, "fuzziness", HARD)
+        fuzziness = batch.settings._fuzziness(data)
 
         def refined(centres: Centres, share: float) -> Centres:
             return refine(stages.next(share), space, centres, fuzziness, _TOLERANCE * data.diameter)
@@ -119,12 +124,13 @@ class HeapAnts(HeapColony):
         centres = refined(Centres.heaviest_first(sorting.centres, heap_sizes), 0.4)
         labels, sizes = assign(device, space, centres)
 
+        limits = trait_ranges(batch, "t_create")[:, 1] * data.diameter
+        near = _near_for_heaps(data, centres.points, sizes, limits)
         if batch.settings.merge == "closest":
-            limits = data.creation_limit(trait_ranges(batch, "t_create")[:, 1])
-            merged = merge_close_centres(centres.points, sizes, limits)
+            merged = merge_close_centres(centres.points, sizes, np.maximum(limits, near))
         else:
             merge_iter = batch.values("merge_iter", int)
-            merging = walk(stages.next(0.1), WHOLE_HEAPS, labels, merge_iter)
+            merging = walk(stages.next(0.1), WHOLE_HEAPS, labels, merge_iter, near=near)
             merged = merging.centres, merging.sizes
             recordings = list(map(_in_turn, recordings, merging.recordings))
         centres = refined(Centres.heaviest_first(*merged), 0.1)
@@ -135,8 +141,22 @@ class HeapAnts(HeapColony):
         labels = np.take_along_axis(ranks, labels, axis=1)
         set_clusters(batch, labels, Centres.heaviest_first(centres.points, sizes))
         for estimator, recording, count in zip(batch.estimators, recordings, n_heaps, strict=True):
-            estimator._set_grid(recording, len(data))
+            estimator._set_grid(recording)
             estimator.n_heaps_, estimator.history_ = int(count), np.array([estimator.cost_])
+
+
+def _near_for_heaps(
+    data: MeasuredSpace, centres: np.ndarray, sizes: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    """Noise averages out of centres, so at the objects' own `near` all of them might merge."""
+    near = np.full(len(limits), data.near)
+    if (is_wider := near > limits).any():
+        points, centres = data.ordinary_points, centres[is_wider]
+        is_among = np.linalg.norm(centres, axis=2) <= 2 * np.linalg.norm(points, axis=1).max()
+        total = len(points) * points.var(axis=0).sum()
+        sizes = sizes[is_wider] * is_among
+        near[is_wider] = clearest_limits(centres, sizes, total, limits[is_wider], near[is_wider])
+    return near
 
 
 def _in_turn(first: Recording, second: Recording) -> Recording:

@@ -6,11 +6,11 @@ import numpy as np
 
 from gpuants.backend.device import Step
 from gpuants.methods.batching import Batch
-from gpuants.methods.grid_ants import CONSTANT
 from gpuants.methods.metric_grid_ants import MeasuredObjects, MetricGridAnts
 from gpuants.methods.parameters import FRACTION, NONE, one_of, whole
+from gpuants.methods.torus_ants import CONSTANT
 from gpuants.ops.grid_density import LUMER_FAIETA, SIGMOID, DensityRule, plan_density_ants
-from gpuants.ops.grid_readout import place_loads
+from gpuants.ops.grid_readout import adopt_lone_objects, label_piles, place_loads
 from gpuants.ops.grid_world import LOAD, World
 
 _RESPONSES = {"lumer_faieta": LUMER_FAIETA, "sigmoid": SIGMOID}
@@ -20,8 +20,9 @@ _CONSTANTS = "pick_constant", "drop_constant", "steepness"
 class LumerFaieta(MetricGridAnts):
     """Ants lift objects that differ from their neighbours, and drop them among similar ones.
 
-    The clusters are the piles of touching objects, so their number is found, not given. The fitted
-    attributes are those of `GridAnts`; `cost_` is the total distance to the clusters' means.
+    The clusters are the piles of touching objects, so their number is found, not given. A lone
+    object joins the pile of the most similar one, if that is within `dissimilarity_scale`. The
+    fitted attributes are those of `GridAnts`; `cost_` is the total distance to the clusters' means.
 
     Parameters
     ----------
@@ -48,7 +49,8 @@ class LumerFaieta(MetricGridAnts):
     memory_size : int
         An ant remembers so many drops, and takes a new load to the most similar one.
     max_carry : int, optional
-        After so many moves with one load, an ant drops it on the nearest free cell.
+        After so many moves with one load, an ant drops it on the nearest free cell. With None, as
+        in the 1994 paper, an ant may hold an outlier for ever, and the sorting stops once all do.
     n_snapshots, record_every : int
         Keep the grid at so many even intervals, or else after every `record_every` iterations.
     """
@@ -83,7 +85,7 @@ class LumerFaieta(MetricGridAnts):
         steepness: float = 10.0,
         cosine_weight: float = 0.0,
         memory_size: int = 0,
-        max_carry: int | None = None,
+        max_carry: int | None = 3000,
         time_limit: float | None = None,
         n_snapshots: int = 8,
         record_every: int | None = None,
@@ -122,3 +124,7 @@ class LumerFaieta(MetricGridAnts):
     ) -> None:
         # Dropped on the spot, nearly every load would be a cluster of one.
         place_loads(data.dissimilarity, cells, ants[:, LOAD], self.dissimilarity_scale_, 1, side)
+
+    def _read_labels(self, data: MeasuredObjects, cells: np.ndarray, side: int) -> np.ndarray:
+        piles = label_piles(cells, side)
+        return adopt_lone_objects(data.dissimilarity, piles, self.dissimilarity_scale_)

@@ -74,7 +74,7 @@ def largest_distance(points: np.ndarray, order: float = 2.0) -> float:
 
 def is_ordinary(radii: np.ndarray) -> np.ndarray:
     """False for what lies so far from the middle that it would flatten all other differences."""
-    usual = np.quantile(radii, 0.99, method="lower")
+    usual = np.quantile(radii, 0.95, method="lower")
     return radii <= (_WILD_FACTOR * usual or np.inf)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gpuants.backend.jit import inline, twin
-from gpuants.ops.dissimilarity import Dissimilarity, dissimilarity
+from gpuants.ops.dissimilarity import Dissimilarity, dissimilarities, dissimilarity
 from gpuants.ops.grid_world import CELL, LOAD
 from gpuants.ops.torus import EMPTY, nearest_free, row_and_column, wrapped
 
 # With more links than this, a round of `link_clusters` makes several merges.
 _LINKS_A_MERGE = 256
+_MOST_HOSTS = 1024  # A lone object is compared with so many of the piled ones.
 
 
 def release_loads(cells: np.ndarray, ants: np.ndarray, side: int) -> None:
@@ -104,6 +105,20 @@ def _flood(grid: Any, cells: Any, side: int, labels: Any, waiting: Any) -> None:
                         labels[other], waiting[n_waiting] = n_piles, other
                         n_waiting += 1
         n_piles += 1
+
+
+def adopt_lone_objects(measure: Dissimilarity, piles: np.ndarray, scale: float) -> np.ndarray:
+    """Give a pile of one the number of the most similar object's pile, if that attracts it."""
+    is_lone, labels = np.bincount(piles)[piles] == 1, piles.copy()
+    lone, hosts = np.flatnonzero(is_lone), np.flatnonzero(~is_lone)
+    if not len(hosts):
+        return labels
+    hosts = hosts[np.argsort(piles[hosts], kind="stable")][:: -(-len(hosts) // _MOST_HOSTS)]
+    for start in range(0, len(lone), _MOST_HOSTS):
+        rows = lone[start : start + _MOST_HOSTS]
+        gaps = dissimilarities(measure, rows, hosts)
+        labels[rows] = np.where(gaps.min(axis=1) < scale, piles[hosts[gaps.argmin(1)]], piles[rows])
+    return labels
 
 
 def _grid_of(cells: np.ndarray, side: int) -> np.ndarray:

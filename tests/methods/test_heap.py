@@ -71,6 +71,23 @@ def test_mean_f_measure(name, load, least):
     assert np.mean([f_measure(data.truth, model.labels_) for model in models]) >= least
 
 
+@pytest.mark.parametrize("name", ["heap", "carried_heaps", "fuzzy"])
+@pytest.mark.parametrize(("n_features", "k", "deviation"), [(25, 12, 2), (150, 3, 12)])
+def test_wide_data_does_not_merge_into_one_cluster(name, n_features, k, deviation):
+    rows, truth = make_blobs(480, n_features, centers=k, cluster_std=deviation, random_state=7)
+    model = METHODS[name](device="cpu", random_state=0).fit(rows)
+    assert f_measure(truth, model.labels_) > 0.8
+
+
+def test_the_default_fuzziness_is_2_unless_c_means_would_collapse():
+    assert FuzzyAnts(device="cpu", random_state=0).fit(X).fuzziness_ == 2
+    rows = make_blobs(300, 50, centers=6, cluster_std=4, random_state=0)[0]
+    default, given = fit_many([FuzzyAnts(fuzziness=m, random_state=0) for m in (None, 2)], rows)
+    assert default.fuzziness_ < given.fuzziness_ == 2
+    assert default.n_clusters_ == 6
+    assert default.membership_.max(axis=1).mean() > 0.9
+
+
 AWKWARD = {
     "plain": X,
     "constant_column": np.column_stack([X, np.ones(len(X))]),

@@ -17,7 +17,7 @@ from gpuants.data import bundled, generated
 from gpuants.metrics import f_measure
 from gpuants.study.neighbours import same_class_share
 
-IMPROVED = {"response": "sigmoid", "cosine_weight": 0.5, "memory_size": 8, "max_carry": 100}
+IMPROVED = {"response": "sigmoid", "cosine_weight": 0.5, "memory_size": 8, "max_carry": 1000}
 METHODS = {
     "deneubourg": Deneubourg,
     "lumer_faieta": LumerFaieta,
@@ -84,6 +84,19 @@ def test_the_default_scale_widens_for_many_features():
     models = seeds_of(LumerFaieta, minmax_scale(wine.X), 3)
     assert np.mean([f_measure(wine.truth, model.labels_) for model in models]) > 0.6
     assert models[0].dissimilarity_scale_ > fitted(LumerFaieta, BLOBS).dissimilarity_scale_ == 0.2
+
+
+def test_outliers_do_not_stop_the_sorting():
+    """There are more of them than ants, and nothing attracts them."""
+    groups = np.repeat([0, 1], 60)
+    X = np.random.default_rng(0).normal(0, 0.01, (150, 32))
+    X[np.arange(150), [*groups, *range(2, 32)]] += 1
+
+    def sorted_share(**settings):
+        models = seeds_of(LumerFaieta, X, 3, dissimilarity_scale=0.5, **settings)
+        return np.mean([f_measure(groups, model.labels_[:120]) for model in models])
+
+    assert sorted_share() > sorted_share(max_carry=None) + 0.2
 
 
 def test_deneubourgs_piles_grow_fewer():
@@ -188,6 +201,11 @@ def test_awkward_numbers_still_show_their_clusters(method, X):
     model = fitted(method, X, max_iter=None)
     assert_consistent(model, len(X))
     assert adjusted_rand_score(TRUTH, model.labels_[: len(TRUTH)]) > 0.5
+
+
+def test_a_few_wild_rows_do_not_flatten_the_other_differences():
+    X = np.vstack([BLOBS, [[1e12, 0], [0, -1e12], [1e9, 1e9]]])
+    assert adjusted_rand_score(TRUTH, fitted(ATTA, X, max_iter=None).labels_[:120]) > 0.9
 
 
 @every_method

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
-from scipy.cluster.hierarchy import linkage
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
+from sklearn.metrics import calinski_harabasz_score
 
-from gpuants.ops.centre_merging import merge_close_centres
+from gpuants.ops.centre_merging import clearest_limits, merge_close_centres
 from gpuants.ops.cmeans import HARD, make_centre_sets, plan_round
 from gpuants.ops.colonies import INCOMPLETE
 from gpuants.ops.space import unscaled_space
@@ -69,3 +71,16 @@ def test_merging_is_centroid_linkage_up_to_the_first_long_link(seed):
     (centres,), (merged,) = merge_close_centres(points[None], sizes[None], np.array([limit]))
     found = sorted(np.column_stack([centres, merged])[merged > 0].tolist())
     np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_clearest_limit_has_the_best_calinski_harabasz_index(seed):
+    X = make_blobs(60, 5, centers=3 + seed, cluster_std=2, random_state=seed)[0]
+    tree, total = linkage(X, "centroid"), np.square(X - X.mean(axis=0)).sum()
+    cuts = (fcluster(tree, limit, "distance") for limit in np.linspace(4, 30, 300))
+    cuts = {labels.max(): labels for labels in cuts if labels.max() > 1}
+    expected = max(cuts, key=lambda count: calinski_harabasz_score(X, cuts[count]))
+
+    centres, sizes = X[None], np.ones((1, len(X)))
+    limits = clearest_limits(centres, sizes, total, np.array([4.0]), np.array([30.0]))
+    assert np.count_nonzero(merge_close_centres(centres, sizes, limits)[1]) == expected

@@ -10,10 +10,16 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuants.ops import region_merge
 from gpuants.ops.dissimilarity import Dissimilarity
-from gpuants.ops.grid_readout import label_piles, link_clusters, place_loads, release_loads
+from gpuants.ops.grid_readout import (
+    adopt_lone_objects,
+    label_piles,
+    link_clusters,
+    place_loads,
+    release_loads,
+)
 from gpuants.ops.grid_world import CELL, LOAD
 from gpuants.ops.region_merge import merge_regions, total_entropy
-from gpuants.ops.space import TABLE
+from gpuants.ops.space import MANHATTAN, TABLE
 from gpuants.ops.torus import EMPTY
 
 seeded = pytest.mark.parametrize("seed", range(4))
@@ -116,3 +122,10 @@ def test_many_regions_are_merged_in_groups(monkeypatch, n_clusters):
     labels = merge_regions(codes, np.arange(1000), n_clusters)
     assert len(set(labels)) == (n_clusters or 4)
     assert total_entropy(codes, labels) == pytest.approx(0, abs=1e-9)
+
+
+def test_a_lone_object_joins_the_most_similar_pile_that_attracts_it():
+    values = np.array([0, 0.1, 0.5, 0.6, 0.2, 0.42, 1], np.float32)
+    measure, piles = Dissimilarity(values[:, None], MANHATTAN), np.array([0, 0, 1, 1, 2, 3, 4])
+    assert adopt_lone_objects(measure, piles, 0.3).tolist() == [0, 0, 1, 1, 0, 1, 4]
+    assert adopt_lone_objects(measure, np.arange(7), 0.3).tolist() == list(range(7))
