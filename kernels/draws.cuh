@@ -30,21 +30,29 @@ __device__ __forceinline__ int below(Key key, unsigned index, unsigned limit) {
   return __umulhi(random_bits(key, index), limit);
 }
 
-// Item `index` of a random permutation of 0 .. size - 1, where size is below 2^30.
-// A Feistel network permutes a power of four, and is applied until it lands in the range.
-__device__ __forceinline__ int shuffled(Key key, int index, int size) {
+// Half the bits of the least power of four, from 64 up, that covers 0 .. size - 1.
+__device__ __forceinline__ int half_bits(int size) {
   int half = 3;
   while (1 << (2 * half) < size) ++half;
+  return half;
+}
+
+// A random permutation of 0 .. 4^half - 1, by a Feistel network.
+__device__ __forceinline__ int permuted(Key key, unsigned item, int half) {
   const unsigned mask = (1u << half) - 1;
-  unsigned item = index;
-  do {
-    unsigned left = item >> half, right = item & mask;
+  unsigned left = item >> half, right = item & mask;
 #pragma unroll
-    for (int turn = 0; turn < 4; ++turn) {
-      const unsigned mixed = left ^ (random_bits(key, 4 * right + turn) & mask);
-      left = right, right = mixed;
-    }
-    item = left << half | right;
-  } while (item >= unsigned(size));
-  return item;
+  for (int turn = 0; turn < 4; ++turn) {
+    const unsigned mixed = left ^ (random_bits(key, 4 * right + turn) & mask);
+    left = right, right = mixed;
+  }
+  return left << half | right;
+}
+
+// Item `index` of a random permutation of 0 .. size - 1, where size is below 2^30.
+__device__ __forceinline__ int shuffled(Key key, int index, int size) {
+  const int half = half_bits(size);
+  do index = permuted(key, index, half);
+  while (index >= size);
+  return index;
 }

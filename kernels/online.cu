@@ -32,11 +32,13 @@ extern "C" __global__ void __launch_bounds__(32, 8) walk(
   }
 
   const Key key = ant_key(colony, LABELS, ant % n_ants), visiting = ant_key(colony, VISITS, ant % n_ants);
-  for (int first = 0; first < space.n; first += 32) {
-    // Each lane looks up one of the next 32 visits, off the chain of dependent steps.
-    const int visit = shuffled(visiting, min(first + lane, space.n - 1), space.n);
-    const int label_of_visit = labels[visit];
-    for (int step = 0; step < min(32, space.n - first); ++step) {
+  const int half = half_bits(space.n);
+  for (int first = 0; first < 1 << 2 * half; first += 32) {
+    // The lanes look up the next visits, off the chain of dependent steps. Some are no object.
+    const int visit = permuted(visiting, first + lane, half);
+    const int label_of_visit = visit < space.n ? labels[visit] : 0;
+    for (unsigned due = __ballot_sync(WHOLE_WARP, visit < space.n); due; due &= due - 1) {
+      const int step = __ffs(due) - 1;
       const int i = __shfl_sync(WHOLE_WARP, visit, step);
       const int old = __shfl_sync(WHOLE_WARP, label_of_visit, step);
       const float* row = rows + i * (d + 1ll);
@@ -45,7 +47,7 @@ extern "C" __global__ void __launch_bounds__(32, 8) walk(
       int chosen = 0;
       for (int j = lane; j < k; j += 32) {
         float score = attraction[j * stride + i];
-        if (!is_greedy) score -= __log2f(max(-log2f(max(uniform(substream(key, i), j), 1e-9f)), 1e-9f));
+        if (!is_greedy) score -= __log2f(max(-log2f(max(uniform(substream(key, j), i), 1e-9f)), 1e-9f));
         score = with_closeness(score, colony.beta, raw_distance(space, centres + j * pitch, 1, row));
         if (score > top) top = score, chosen = j;
       }

@@ -50,20 +50,29 @@ def below(key: Any, index: Any, limit: Any) -> Any:
 
 
 @inline
-def shuffled(key: Any, index: Any, size: Any) -> Any:
-    """Item `index` of a random permutation of range(size), which is below 2^30.
-
-    A Feistel network permutes a power of four, and is applied until it lands in the range.
-    """
+def half_bits(size: Any) -> Any:
+    """Half the bits of the least power of four, from 64 up, that covers range(size)."""
     half = 3
     while 1 << (2 * half) < size:
         half += 1
+    return half
+
+
+@inline
+def permuted(key: Any, item: Any, half: Any) -> Any:
+    """A random permutation of range(4^half), by a Feistel network. `item` may be lanes."""
     mask = (1 << half) - 1
-    item = np.int64(index)
-    while True:
-        left, right = item >> half, item & mask
-        for turn in range(4):
-            left, right = right, left ^ (np.int64(random_bits(key, 4 * right + turn)) & mask)
-        item = left << half | right
-        if item < size:
-            return item
+    left, right = item >> half, item & mask
+    for turn in range(4):
+        left, right = right, left ^ (cast(random_bits(key, 4 * right + turn), np.int32) & mask)
+    return left << half | right
+
+
+@inline
+def shuffled(key: Any, index: Any, size: Any) -> Any:
+    """Item `index` of a random permutation of range(size), which is below 2^30."""
+    half = half_bits(size)
+    item = permuted(key, np.int64(index), half)
+    while item >= size:
+        item = permuted(key, item, half)
+    return item
