@@ -21,11 +21,12 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 from tqdm import tqdm
 
-from gpuants.data.numbers import as_mask, looks_numeric
+from gpuants.data.numbers import as_mask, for_each_column, looks_numeric
 
 HEAD_ROWS = 200
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 _BYTES_WORTH_A_MESSAGE = 10_000_000
+_ROWS_OF_A_TABLE = 10
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))""")
 
@@ -103,7 +104,7 @@ def _detect_encoding(content: bytes) -> str:
     words = [] if content.isascii() else re.finditer(rb"[\x80-\xff][\x40-\xff]*", content)
     evidence = b" ".join(word[0] for word in islice(words, 5000)) or content[:4096]
     found = chardet.detect(
-        evidence, prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB
+        evidence, prefer_superset=bool(words), encoding_era=chardet.EncodingEra.MODERN_WEB
     )
     if found["encoding"] is None or content.startswith(b"PK\x03\x04"):
         raise ValueError("not a text table; workbooks, Parquet and .npy need their usual ending")
@@ -121,18 +122,35 @@ def _read_delimited(content: bytes, encoding: str, separator: str | None) -> She
     records = csv.reader(head, delimiter=mark, skipinitialspace=spaced)
     counts = {number: len(record) for number, record in enumerate(records, 1)}
     width = max(counts.values())
-    columns = None if spaced else _parse_rectangle(content.decode(encoding).encode(), width, mark)
+    utf8 = content if encoding in ("ascii", "utf-8") else content.decode(encoding).encode()
+    columns = None if spaced else _parse_rectangle(utf8, width, mark)
     # The spare column shows up any later row that has too many fields.
     columns = columns or _parse(text, width + 1, sep=mark, skipinitialspace=spaced)
     numbers = np.arange(1, len(columns[0]) + 1)
+    if b'"' in utf8 and mark != " ":
+        _refuse_swallowed_rows(columns, mark, width)
     blank = blank_rows(columns)
     only_separators = rf'(?m)^[ "]*{re.escape(mark)}[ "{re.escape(mark)}]*\r?$'
-    if len(blank) and not re.search(only_separators, content.decode(encoding)):
+    if len(blank) and not re.search(only_separators.encode(), utf8):
         kept = np.delete(numbers - 1, blank)  # these were empty lines, not rows of empty cells
         columns, numbers = [column.take(kept) for column in columns], numbers[kept]
     in_unicode = content.isascii() or encoding.lower().startswith("utf")
     notes = [] if in_unicode else [f"Text read as {encoding} (data.encoding= changes that)."]
     return Sheet(columns, numbers, separator=mark, field_counts=counts, notes=notes)
+
+
+def _refuse_swallowed_rows(columns: list[pa.Array], mark: str, width: int) -> None:
+    """Two stray quotes in one column make a single cell of all the rows between them."""
+    for column in columns:
+        rows = np.flatnonzero(as_mask(pc.match_substring(column, "\n")))
+        for row, cell in zip(rows, column.take(rows).to_pylist(), strict=True):
+            fields = re.split(f"[\n{re.escape(mark)}]", cell)
+            whole_rows = 2 <= cell.count(mark) == (width - 1) * cell.count("\n")
+            if whole_rows and sum(map(looks_numeric, fields)) >= cell.count("\n"):
+                raise ValueError(
+                    f"row {row + 1} has a stray quote, which makes one cell of the rows under it: "
+                    f"{cell[:60]!r}"
+                )
 
 
 def _detect_separator(head: list[str]) -> str:
@@ -164,7 +182,12 @@ def _parse_rectangle(content: bytes, width: int, mark: str) -> list[pa.Array] | 
         ).columns
     except pa.ArrowInvalid:
         return None
-    return [columns.pop(0).combine_chunks() for _ in names]
+
+    def combined(index: int) -> pa.Array:
+        chunks, columns[index] = columns[index], None  # Freed one by one, to halve the peak.
+        return chunks.combine_chunks()
+
+    return for_each_column(combined, range(width))
 
 
 def _parse(text: io.TextIOBase, width: int, **dialect: Any) -> list[pa.Array]:
@@ -211,13 +234,17 @@ def _read_workbook(content: bytes, sheet: str | int | None) -> Sheet:
         names = book.sheet_names
         if sheet is not None and str(sheet) not in names:
             raise ValueError(f"no sheet {str(sheet)!r}; the sheets are {', '.join(names)}")
-        for name in names if sheet is None else [str(sheet)]:
-            cells = book.get_sheet_by_name(name, load_merged_cells=False)
-            rows = cells.to_python(skip_empty_area=False)
-            if any(looks_numeric(str(cell)) for row in rows[:HEAD_ROWS] for cell in row):
+        most = 0
+        for candidate in names if sheet is None else [str(sheet)]:
+            cells = book.get_sheet_by_name(candidate, load_merged_cells=False)
+            found = cells.to_python(skip_empty_area=False)
+            count = sum(any(looks_numeric(str(cell)) for cell in row) for row in found[:HEAD_ROWS])
+            if count > most:
+                most, name, rows = count, candidate, found
+            if most >= _ROWS_OF_A_TABLE:  # A cover sheet has a few numbers too.
                 break
-        else:
-            raise ValueError(f"no numbers in {f'sheet {name!r}' if sheet else 'any sheet'}")
+        if not most:
+            raise ValueError(f"no numbers in {f'sheet {sheet!r}' if sheet else 'any sheet'}")
     except CalamineError as error:
         raise ValueError(f"cannot be read as a workbook: {error}") from error
     columns = list(zip(*rows, strict=True))

@@ -2,17 +2,22 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuants.data.files import HEAD_ROWS, Sheet, blank_rows, is_blank
-from gpuants.data.numbers import MISSING, Numbers, as_mask, looks_numeric
+from gpuants.data.numbers import MISSING, Numbers, as_mask, looks_numeric, unit_of
 
 _SUMMARY_LABEL = (
     r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|suma|razem|"
     r"average|mean|итого?|всего|среднее|разом|усього|合计|总计|小计|合計|總計|平均|합계)(?:$|[\s:(])"
+)
+_STATISTIC_LABEL = re.compile(
+    r"(?i)\s*(avg|median|min(imum)?|max(imum)?|count|sd|std?\.? ?(dev\w*)?|standard deviation|"
+    r"variance|range|медиана|минимум|максимум)[\s.:]*"
 )
 
 
@@ -71,6 +76,8 @@ def find_body(sheet: Sheet, header: int | None) -> Body:
 def _headings(sheet: Sheet, at: int, filled: np.ndarray) -> list[str]:
     count = sheet.field_counts.get(sheet.row_numbers[at], len(sheet.columns))
     headings = [column[at].as_py() for column in sheet.columns[:count]]
+    if sheet.separator == " " and headings[0] == "#" and is_blank(sheet.columns[count - 1])[-1]:
+        return headings[1:]  # numpy.savetxt writes its header as a comment
     below = filled[filled > at][:HEAD_ROWS]
     if count + 2 == len(sheet.columns) and len(below):
         first = sheet.columns[0].take(below).to_pylist()
@@ -94,12 +101,16 @@ def _find_header(sheet: Sheet, head: np.ndarray, header: int | None) -> tuple[in
     numbers = np.vectorize(looks_numeric, [bool])(cells)
     words = ~numbers & ~np.vectorize(MISSING.__contains__, [bool])(cells)
     lower = slice(len(cells) // 2, None)
+    with_unit = np.vectorize(unit_of, [object])(cells) != ""
+    named = with_unit & ~with_unit[lower].any(axis=0)  # 400nm or 1st, over plain numbers
+    named &= named.sum(axis=1, keepdims=True) == numbers.sum(axis=1, keepdims=True)
+    numbers, words = numbers & ~named, words | named
     numeric = numbers[lower].sum(axis=0) > words[lower].sum(axis=0)
     n_numbers, n_words = numbers[:, numeric].sum(axis=1), words[:, numeric].sum(axis=1)
     # A title fills a cell or two. A header may leave the corner empty.
     usual = np.median(filled[lower].sum(axis=1))
-    wide = np.flatnonzero(filled.sum(axis=1) + ~filled[:, 0] > usual / 2)
-    above = []
+    wide = np.flatnonzero(filled.sum(axis=1) + ~filled[:, 0] > usual / 2).tolist()
+    above: list[int] = []
     for row in wide:
         if n_numbers[row] > n_words[row] and not _are_names(cells[row:, numeric], bool(above)):
             break
@@ -107,7 +118,13 @@ def _find_header(sheet: Sheet, head: np.ndarray, header: int | None) -> tuple[in
     else:
         above, row = above[:1], wide[0]
     if above:
-        at = max(above, key=lambda row: len({*cells[row]} - {""}))
+
+        def likeness_to_names(row: int) -> tuple[bool, bool, int]:
+            is_comment = re.match(r"#\s+\S", cells[row, 0]) is not None and n_numbers[row] == 0
+            is_comment &= filled[row].sum() != usual
+            return not is_comment, n_words[row] + n_numbers[row] > 0, len({*cells[row]} - MISSING)
+
+        at = max(above, key=likeness_to_names)
         return head[at], head[at] + 1
     if n_words[row]:
         raise ValueError(
@@ -126,7 +143,7 @@ def _find_header(sheet: Sheet, head: np.ndarray, header: int | None) -> tuple[in
 
 
 def _are_names(rows: np.ndarray, has_header: bool) -> bool:
-    """Whether the first of these rows of numbers is years, or pandas' 0, 1, 2."""
+    """Whether the first of these rows of numbers is years, pandas' 0, 1, 2, or doses."""
 
     def are_years(row: np.ndarray) -> bool:
         years = [cell for cell in row if looks_numeric(cell)]
@@ -139,7 +156,12 @@ def _are_names(rows: np.ndarray, has_header: bool) -> bool:
         return (len(first) > 1 or not has_header) and not any(map(are_years, rows[1:4]))
     counting = any(first == [str(n + base) for n in range(len(first))] for base in (0, 1))
     fractions = any(re.search("[.,]", cell) for cell in rows[1])
-    return not has_header and counting and (len(first) > 4 or (fractions and first[0] == "0"))
+    if counting and (len(first) > 4 or (fractions and first[0] == "0")):
+        return not has_header
+    rising = all(map(str.isdecimal, first)) and first == sorted(first, key=int)
+    marked = np.vectorize(lambda cell: bool(re.search("[.,]", cell)), [bool])(rows[1:])
+    unlike_the_rest = len(rows) > 5 and marked.mean(axis=0).min() > 0.85
+    return not has_header and rising and len(first) > 2 and unlike_the_rest
 
 
 def find_other_rows(body: Body, numbers: list[Numbers]) -> dict[str, np.ndarray]:
@@ -157,9 +179,32 @@ def find_other_rows(body: Body, numbers: list[Numbers]) -> dict[str, np.ndarray]
     return {
         "empty": empty,
         "units or subheadings": np.flatnonzero(n_words >= 2),
-        "totals": _find_totals(body, numbers, numeric, (first, last)),
+        "the header again": _find_repeated_headers(body, numeric),
+        "totals": np.union1d(
+            _find_totals(body, numbers, numeric, (first, last)), _find_statistics(body, last)
+        ),
         "footnotes": below[n_cells == 1] if len(body.columns) > 1 else below[:0],
     }
+
+
+def _find_repeated_headers(body: Body, numeric: list[Numbers]) -> np.ndarray:
+    """Files that were joined end to end have them."""
+    rows = np.flatnonzero(numeric[0].unreadable)
+    for heading, cells in zip(body.headings, body.columns, strict=True):
+        rows = rows[as_mask(pc.equal(pc.utf8_ltrim(cells.take(rows), "\ufeff"), heading))]
+    return rows
+
+
+def _find_statistics(body: Body, last: int) -> np.ndarray:
+    """Rows such as Mean, Min and Max that end the table. One alone could be a name."""
+
+    def is_labelled(row: int) -> bool:
+        cells = (column[row].as_py() for column in body.columns[:3])
+        return any(re.match(_SUMMARY_LABEL, c) or _STATISTIC_LABEL.fullmatch(c) for c in cells)
+
+    rows = list(takewhile(is_labelled, range(last, max(last // 2, last - 12), -1)))
+    fills_a_column = len(rows) == 12 or (rows and is_labelled(rows[-1] - 1))
+    return np.array(rows if len(rows) > 1 and not fills_a_column else [], np.intp)
 
 
 def _find_totals(
@@ -174,7 +219,7 @@ def _find_totals(
         if 2 * len(rows) > len(labelled):
             texts.append(cells)
     candidates = np.union1d(np.flatnonzero(labelled), ends)
-    n_sums, n_means, n_values = np.zeros((3, len(candidates)))
+    n_sums, n_means, n_larger, n_values = np.zeros((4, len(candidates)))
     for column in numeric:
         claimed = column.values[candidates]
         counted = np.isfinite(column.values) & ~labelled
@@ -186,8 +231,11 @@ def _find_totals(
         is_sum = _close(claimed, others) | (labelled[candidates] & _close(claimed, since_last))
         n_sums += is_sum
         n_means += _close(claimed, others / max(1, counted.sum()))
+        n_larger += claimed > 2 * np.max(column.values, where=counted, initial=0)
         n_values += np.isfinite(claimed)
     by_label = labelled[candidates] & ((n_sums > 0) | (2 * n_means > n_values))
+    # The total of a filtered table counts rows that are gone, so it only dwarfs the others.
+    by_label |= labelled[candidates] & np.isin(candidates, ends) & (2 * n_larger > n_values)
     if len(texts) > 1:
         n_texts = np.sum([~is_blank(cells.take(candidates)) for cells in texts], axis=0)
         by_label |= labelled[candidates] & (n_texts == 1) & (candidates >= ends[1] - 2)

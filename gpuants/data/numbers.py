@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,18 @@ def looks_numeric(cell: str) -> bool:
     return re.match(_WRITTEN, cell.strip().translate(_PLAIN_FORMS)) is not None
 
 
+def unit_of(cell: str) -> str:
+    """The letters after a number, as in 400nm or 1st; "" if there are none, or no number."""
+    written = re.match(_WRITTEN, cell)
+    return written["after"] if written and written["after"][:1].isalpha() else ""
+
+
+def for_each_column(function: Callable, columns: Iterable) -> list:
+    """Arrow and NumPy release the GIL, so columns can share the cores."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(function, columns))
+
+
 def read_numbers(
     columns: list[pa.Array],
     decimal: str | None,
@@ -65,7 +78,7 @@ def read_numbers(
     if decimal not in (None, *DECIMALS):
         raise ValueError(f"data.decimal must be point or comma; got {decimal!r}")
     marks_of_missing = pa.array([*MISSING, *map(str, na_values)], pa.large_string())
-    drafts = [_Draft(column, marks_of_missing) for column in columns]
+    drafts = for_each_column(lambda column: _Draft(column, marks_of_missing), columns)
     proven = [
         "." if index in known_points else DECIMALS[decimal] if decimal else draft.proven_mark()
         for index, draft in enumerate(drafts)

@@ -192,11 +192,12 @@ class _Table:
             X, gaps = X[~dropped], gaps[~dropped]
         if not impute:
             return X, self.rows[~dropped], None
+        whose = "the column's median" if fill_values is None else "the model's medians"
         fill_values = np.nanmedian(X, axis=0) if fill_values is None else fill_values
         if gaps.any():
             self.notes.append(
                 f"Filled {gaps.sum():,} missing values in {gaps.any(axis=1).sum():,} rows "
-                "with the column's median."
+                f"with {whose}."
             )
         return np.where(gaps, fill_values, X), self.rows[~dropped], fill_values
 

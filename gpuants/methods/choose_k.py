@@ -12,7 +12,14 @@ from tqdm import tqdm
 from gpuants.backend.device import on_host, select_device
 from gpuants.methods.batching import Progress, _checked_weights, _root_key, fit_batches
 from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, table_with_categories
-from gpuants.methods.k_evidence import KChoice, beats_one_cloud, measure, rank, rounding_variances
+from gpuants.methods.k_evidence import (
+    KChoice,
+    beats_one_cloud,
+    explained_share,
+    measure,
+    rank,
+    rounding_variances,
+)
 from gpuants.methods.k_rows import (
     coordinates,
     far_groups,
@@ -76,7 +83,7 @@ class _Chooser:
         )
         for rescans_left in reversed(range(_MOST_SCANS)):
             scan, labelings = self._scan(sample)
-            scan["score"], order = rank(scan, len(sample))
+            scan["score"], order = rank(scan, points[sample])
             found = strays(points[sample], labelings[order[0]], scan["separated"][order[0]])
             found = [sample[positions] for positions in found]
             rest = _without(sample, found)
@@ -109,6 +116,8 @@ class _Chooser:
             len(rows) + len(outliers),
             len(outliers),
             range_is_too_narrow=best == highest and len(scan) > 1 and structure != "none",
+            explained=explained_share(points[sample], labelings[order[0]]),
+            stability=float(scan["stability"].iloc[order[0]]),
         )
         estimator.seconds_ = time.perf_counter() - self.started
 

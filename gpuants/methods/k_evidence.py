@@ -32,6 +32,9 @@ class KChoice:
     n_samples: int
     n_outliers: int
     range_is_too_narrow: bool
+    explained: float
+    """The share of the scanned rows' variance that lies between the k groups."""
+    stability: float
 
     def __str__(self) -> str:
         among = f"k = {self.k}, of {self.k_range[0]} to {self.k_range[1]}"
@@ -39,10 +42,18 @@ class KChoice:
             {
                 "clear": f"Chose {among}: the groups are clearly separated.",
                 "overlapping": f"Chose {among}: the groups overlap, so other cuts can serve too.",
-                "none": "No real structure: these rows cluster no better than one uniform or "
-                f"Gaussian cloud. The best cut is {among}, but its borders are arbitrary.",
+                "none": "No real structure found: one uniform or Gaussian cloud of this shape "
+                f"would cluster about as well. The best cut is {among}.",
             }[self.structure]
         ]
+        if self.structure != "clear":
+            holds = "holds" if self.stability >= _STABLE else "shifts"
+            lines.append(
+                f"This cut explains {self.explained:.0%} of the variance and {holds} under "
+                f"resampling (stability {self.stability:.2f})."
+            )
+        if self.structure == "none" and self.stability >= _STABLE:
+            lines.append("It can serve as segments, but no gap marks their borders.")
         if self.structure == "none" and self.n_samples < 100:
             lines.append(
                 f"In {self.n_samples} rows, only strong structure can be told from chance."
@@ -86,7 +97,11 @@ def measure(points: np.ndarray, labels: np.ndarray, blur: np.ndarray) -> dict[st
         separations = gaps / np.sqrt((spreads + spreads.T) / 2)
         # Fitting finds gaps by chance: more of them among few rows and in many dimensions.
         pairs = sizes[:, None] + sizes
-        needed = _HALVES_OF_ONE_GROUP + 7 / np.sqrt(pairs) + 1.5 * _rank(offsets) / pairs
+        width = _rank(offsets) / pairs
+        # Past 3 dimensions a row, fitting cannot triple the squared gap between random groups.
+        random_gaps = squares.sum() / (len(points) - k) * (1 / sizes[:, None] + 1 / sizes)
+        width = np.where(gaps**2 > 3 * random_gaps, width.clip(max=3), width)
+        needed = _HALVES_OF_ONE_GROUP + 7 / np.sqrt(pairs) + 1.5 * width
         return {
             "calinski_harabasz": between * (len(points) - k) / (squares.sum() * (k - 1)),
             "davies_bouldin": ((radii[:, None] + radii) / gaps).max(axis=1).mean(),
@@ -95,10 +110,20 @@ def measure(points: np.ndarray, labels: np.ndarray, blur: np.ndarray) -> dict[st
         }
 
 
+def explained_share(points: np.ndarray, labels: np.ndarray) -> float:
+    between = pd.DataFrame(points).groupby(labels).transform("mean").to_numpy()
+    return float(between.var(axis=0).sum() / (points.var(axis=0).sum() or 1))
+
+
 def _rank(offsets: np.ndarray) -> float:
     """The effective number of dimensions."""
     variances = offsets.var(axis=0)
     return variances.sum() ** 2 / np.square(variances).sum() if variances.any() else 1.0
+
+
+def _on_principal_axes(points: np.ndarray) -> np.ndarray:
+    left, lengths, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    return left * lengths
 
 
 def rounding_variances(points: np.ndarray) -> np.ndarray:
@@ -110,7 +135,7 @@ def rounding_variances(points: np.ndarray) -> np.ndarray:
     return steps**2 / 12
 
 
-def rank(scan: pd.DataFrame, n_rows: int) -> tuple[np.ndarray, list[int]]:
+def rank(scan: pd.DataFrame, points: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Each row's score, and the rows from best to worst.
 
     The indices favour few clusters whenever some groups lie much farther apart than others. So
@@ -118,8 +143,12 @@ def rank(scan: pd.DataFrame, n_rows: int) -> tuple[np.ndarray, list[int]]:
     """
     indices = scan[list(_WEIGHTS)].clip(1e-9, 1e12)
     indices["davies_bouldin"] = 1 / indices["davies_bouldin"]
+    ks = scan["k"].to_numpy()
+    # Cutting any cloud of d dimensions finer multiplies this index by k^(2/d - 1).
+    principal = _on_principal_axes(points[:: 1 + len(points) // _REFERENCE_ROWS])
+    indices["calinski_harabasz"] /= ks ** max(0, 2 / _rank(principal) - 1)
     scores = ((indices / indices.max()).fillna(0) @ pd.Series(_WEIGHTS)).to_numpy()
-    scores = scores * (1 - scan["k"].to_numpy() / n_rows)  # Every index flatters tiny clusters.
+    scores = scores * (1 - ks / len(points))  # Every index flatters tiny clusters.
     order = np.argsort(-scores, kind="stable").tolist()
     stable = (scan["stability"] >= _STABLE).to_numpy()
     parted = np.flatnonzero(scan["separated"].to_numpy() & stable)
@@ -149,8 +178,8 @@ def beats_one_cloud(points: np.ndarray, k: int, generator: np.random.Generator) 
     if not points.any():
         return False
     # On the principal axes, and at most 50 of them, so that wide data stays cheap.
-    left, deviations, _ = np.linalg.svd(points, full_matrices=False)
-    axes, deviations = (left * deviations)[:, :50], deviations[:50]
+    axes = _on_principal_axes(points)[:, :50]
+    deviations = axes.std(axis=0)
     # A box is the harder to beat, but lopsided data cannot be a box.
     is_lopsided = abs(skew(axes[:, 0])) > 0.2 + 3 * np.sqrt(6 / len(axes))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):

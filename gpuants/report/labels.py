@@ -46,8 +46,8 @@ def unused_path(path: Path, inputs: list[Path | None]) -> Path:
 
 def write_labels(
     path: Path, source: Source, labels: np.ndarray, outliers: np.ndarray | None = None
-) -> str:
-    """Returns the name of the cluster column. Rows that were not clustered get an empty cell."""
+) -> None:
+    """Rows that were not clustered get an empty cell."""
     added = {"cluster": labels}
     if outliers is not None and len(outliers):
         added["outlier"] = np.isin(np.arange(len(labels)), outliers).astype(int)
@@ -64,7 +64,10 @@ def write_labels(
         for piece in _lines(table, separator):
             content += piece
     write_atomically(path, content)
-    return headings[len(source.headings)]
+
+
+def cluster_heading(source: Source) -> str:
+    return _unused_name("cluster", source.headings)
 
 
 def _unused_name(name: str, headings: list[str]) -> str:

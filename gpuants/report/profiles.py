@@ -1,9 +1,11 @@
 """What sets each cluster apart, in the original units, and the rows that show it best."""
 
+import re
 from html import escape
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from gpuants.data.dataset import Dataset
 from gpuants.data.outliers import most_outliers
@@ -31,8 +33,8 @@ class Profiles:
             labels[order], return_index=True, return_counts=True
         )
         self.members = np.split(order, starts[1:])
-        self.means = np.array([dataset.original[rows].mean(axis=0) for rows in self.members])
-        self.centres = np.array([dataset.X[rows].mean(axis=0) for rows in self.members])
+        self.means = cluster_means(dataset.original, labels)[self.clusters]
+        self.centres = cluster_means(dataset.X, labels)[self.clusters]
         # An outlier would make every real cluster look average.
         groups = [rows for rows in self.members if len(rows) > most_outliers(len(labels))]
         usual = dataset.X[np.concatenate(groups or self.members)[:: 1 + len(labels) // 100_000]]
@@ -102,14 +104,27 @@ class Profiles:
         rows = []
         for c in self.shown:
             members = self.members[c]
-            distances = pd.Series(np.square(self.dataset.X[members] - self.centres[c]).sum(axis=1))
+            offsets = self.dataset.X.take(members, axis=0) - self.centres[c]
+            distances = pd.Series(np.einsum("ij,ij->i", offsets, offsets))
             for row in source.used_rows[members[distances.nsmallest(_TYPICAL_ROWS).index]]:
-                cells = [escape(source.columns[index][row].as_py()[:80]) for index in shown]
+                cells = [escape(_shortened(source.columns[index][row].as_py())) for index in shown]
                 rows.append(_cells([self._badge(c), source.row_numbers[row], *cells], "number"))
         headings = [escape(source.headings[index]) for index in shown]
         head = _cells(["cluster", "row", *headings], tag="th")
         text = "The rows nearest to each cluster's mean."
         return Section("Typical rows", text, html=_table(head, rows))
+
+
+def cluster_means(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Row c is the mean of cluster c. Negative labels count for nothing."""
+    clusters, counted = labels.clip(0), (labels >= 0).astype(float)
+    membership = csc_array((counted, clusters, np.arange(len(labels) + 1)))
+    return membership @ X / np.bincount(clusters, counted).clip(1)[:, None]
+
+
+def _shortened(cell: str) -> str:
+    """A computed cell has 17 digits, which would push the other columns off the page."""
+    return readable(float(cell)) if re.fullmatch(r"-?\d+\.\d{9,}", cell) else cell[:80]
 
 
 def colour_of(cluster: int) -> str:
@@ -123,10 +138,11 @@ def readable(value: float) -> str:
 
 def _summary(values: np.ndarray, contrast: float) -> str:
     lower, upper = np.percentile(values, [25, 75])
+    middle_half = f"{readable(lower)} to {readable(upper)}" if len(values) > 1 else ""
     tint = f"rgba({'230,159,0' if contrast > 0 else '0,114,178'},{min(abs(contrast), 2) / 5:.2f})"
     return (
         f'<td class="number" style="background:{tint}">{readable(values.mean())}'
-        f"<small>{readable(lower)} to {readable(upper)}</small></td>"
+        f"<small>{middle_half}</small></td>"
     )
 
 

@@ -2,20 +2,22 @@
 
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from gpuants.data.dataset import Dataset
 from gpuants.data.features import listing
 from gpuants.data.model import ORDERS, Model, read_model
 from gpuants.data.scaling import DESCRIPTIONS, Scaling
-from gpuants.data.table import read_table
-from gpuants.report.labels import source_of, unused_path, write_labels
+from gpuants.data.table import Source, read_table
+from gpuants.report.labels import cluster_heading, source_of, unused_path, write_labels
 from gpuants.report.page import Section, write_page
-from gpuants.report.profiles import Profiles
+from gpuants.report.profiles import Profiles, cluster_means
 from gpuants.report.run_figures import (
     convergence_section,
     rows_of_every_cluster,
@@ -26,6 +28,8 @@ from gpuants.study.files import write_atomically
 from gpuants.study.run import Run
 
 _EXAMPLE_ROWS = 2000
+_ROWS_OF_AN_EXAMPLE = 3
+_FAR_FROM_THE_FIT = 3  # In scaled units.
 _KMEANS_ROWS = 20_000
 _MOST_KMEANS_CLUSTERS = 1000
 _ROWS_WORTH_A_MESSAGE = 100_000
@@ -40,8 +44,19 @@ def write_run(run: Run, folder: Path, sections: list[Section]) -> str:
     if len(labels) > _ROWS_WORTH_A_MESSAGE:
         print(f"Writing {len(labels):,} labels and the report...", file=sys.stderr)
     labels_path = unused_path(folder / "labels.csv", [dataset.path])
-    column = write_labels(labels_path, source, labels, outliers)
-    files = [f"{labels_path.name} has each row's cluster in the column {column}."]
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write_labels, labels_path, source, labels, outliers)
+        text = _write_report(run, source, outliers, labels_path, sections)
+        writing.result()
+    return text
+
+
+def _write_report(
+    run: Run, source: Source, outliers: np.ndarray, labels_path: Path, sections: list[Section]
+) -> str:
+    dataset, estimator, folder = run.dataset, run.estimator, labels_path.parent
+    labels = np.asarray(estimator.labels_)
+    files = [_about_labels(labels_path, source)]
     profiles = Profiles(dataset, labels)
     choice = getattr(estimator, "k_choice_", None)
     findings = [] if choice is None else [str(choice)]
@@ -78,7 +93,15 @@ def write_run(run: Run, folder: Path, sections: list[Section]) -> str:
 
     lines = [*findings, *_cluster_lines(profiles)]
     lines += [section.text.split("\n\n")[0] for section in comparison]
-    return "\n".join([*lines, files[0], "report.html has the profiles and figures."])
+    return "\n".join([*lines, *files, "report.html has the profiles and figures."])
+
+
+def _about_labels(path: Path, source: Source) -> str:
+    text = f"{path.name} has each row's cluster in the column {cluster_heading(source)}."
+    total = len(source.row_numbers)
+    if unused := total - len(source.used_rows):
+        text += f" It is empty in the {unused:,} of {total:,} rows that were not used."
+    return text
 
 
 def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: Path) -> str:
@@ -95,16 +118,27 @@ def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: P
     dataset = read_table(**settings)
     labels = model.assign(dataset.X)
     path = unused_path(folder / "labels.csv", [dataset.path])
-    column = write_labels(path, dataset.source, labels)
+    write_labels(path, dataset.source, labels)
     sizes = pd.Series(labels).value_counts().reindex(np.unique(model.clusters), fill_value=0)
     return "\n".join(
         [
             *dataset.source.account,
+            *_shifted_columns(model, dataset.X),
             f"Assigned {len(labels):,} rows to the clusters of {model_path}.",
             "Rows in each cluster: " + listing([f"{c}: {n:,}" for c, n in sizes.items()], 30),
-            f"{path.name} has each row's cluster in the column {column}.",
+            _about_labels(path, dataset.source),
         ]
     )
+
+
+def _shifted_columns(model: Model, X: np.ndarray) -> list[str]:
+    """Grams for kilograms would put every row in one cluster without a word."""
+    if model.scaling.kind == "none":
+        return []
+    middle = np.median(model.scaling.apply(X[:: 1 + len(X) // 20_000], model.features), axis=0)
+    beyond = np.abs(middle - middle.clip(model.points.min(axis=0), model.points.max(axis=0)))
+    names = [model.features[index] for index in np.flatnonzero(beyond > _FAR_FROM_THE_FIT)]
+    return [f"Far from the model's data, so check the units: {listing(names)}."] * bool(names)
 
 
 def _cluster_lines(profiles: Profiles) -> list[str]:
@@ -131,7 +165,8 @@ def _write_model(run: Run, folder: Path, profiles: Profiles, fill_values: np.nda
     centres = getattr(estimator, "cluster_centers_", None)
     if centres is None or metric == "path":
         rows = rows_of_every_cluster(profiles.members, _EXAMPLE_ROWS)
-        points, clusters, kind = dataset.X[rows], labels[rows], "example row"
+        clusters, kind = labels[rows], "example"
+        points = _local_means(dataset.X[rows], clusters)
     else:
         clusters, kind = profiles.clusters, "centre"
         points = np.asarray(centres, float)[clusters]
@@ -151,7 +186,21 @@ def _write_model(run: Run, folder: Path, profiles: Profiles, fill_values: np.nda
     text = f"model.json assigns a later file to the same clusters, by the nearest {kind}."
     if agreement < 1:
         text += f" On this data that rule differs from the fit in {1 - agreement:.2%} of rows."
+    # Medoids are rows, and so is the mean of a cluster of one.
+    if kind == "centre" and getattr(estimator, "medoid_indices_", None) is not None:
+        text += " Its centres are medoids, so it holds the values of one row of each cluster."
+    elif lone := np.sum(profiles.sizes == 1):
+        text += f" It holds the values of each row that is alone in its cluster ({lone:,})."
     return text
+
+
+def _local_means(X: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Each row averaged with its neighbours in its cluster, so that a model copies no table."""
+    means = np.empty_like(X)
+    for rows in pd.Series(clusters).groupby(clusters).indices.values():
+        ranks = np.arange(min(_ROWS_OF_AN_EXAMPLE, len(rows))) + 1
+        means[rows] = X[rows][KDTree(X[rows]).query(X[rows], ranks)[1]].mean(axis=1)
+    return means
 
 
 def _beside_kmeans(run: Run, profiles: Profiles) -> Section:
@@ -164,9 +213,9 @@ def _beside_kmeans(run: Run, profiles: Profiles) -> Section:
             start = baseline.fit(X[rows_of_every_cluster(profiles.members, _KMEANS_ROWS)])
             baseline = KMeans(k, init=start.cluster_centers_, n_init=1)
             name += f" on {_KMEANS_ROWS:,} rows, finished on all"
-        theirs = Profiles(run.dataset, baseline.fit_predict(X))
+        theirs = baseline.fit_predict(X)
     costs = pd.DataFrame(
-        [_costs(profiles), _costs(theirs)],
+        [_costs(X, np.asarray(run.estimator.labels_)), _costs(X, theirs)],
         [type(run.estimator).__name__, name],
         ["sum of squares", "total distance"],
     )
@@ -185,13 +234,10 @@ def _beside_kmeans(run: Run, profiles: Profiles) -> Section:
     return Section("Beside k-means", text, table=costs)
 
 
-def _costs(profiles: Profiles) -> tuple[float, float]:
-    squares = np.concatenate(
-        [
-            np.square(profiles.dataset.X[rows] - centre).sum(axis=1)
-            for rows, centre in zip(profiles.members, profiles.centres, strict=True)
-        ]
-    )
+def _costs(X: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    offsets = cluster_means(X, labels).take(labels, axis=0)
+    offsets -= X
+    squares = np.einsum("ij,ij->i", offsets, offsets)[labels >= 0]
     return squares.sum(), np.sqrt(squares).sum()
 
 

@@ -58,6 +58,9 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,,,,,,,\n", 3) + ",,,,,,,,,\n",
     "totals": CLEAN + "Total,,,," + ",".join(map(str, X.sum(axis=0))) + "\n",
     "totals without a name": CLEAN + ",,,," + ",".join(map(str, X.sum(axis=0))) + "\n",
+    "totals of more rows": CLEAN + "Total,,,," + ",".join(map(str, 3 * X.sum(axis=0))) + "\n",
+    "statistics": CLEAN + "Median,,,,1,2,3,4,5,6\nStd dev,,,,1,2,3,4,5,6\nMax,,,,9,9,9,9,9,9\n",
+    "two files joined": CLEAN.replace("\n", f"\n{HEADER}\n", 9).replace(f"{HEADER}\n", "", 1),
     "footnote": CLEAN + "\nSource: BTS\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "pandas' index": ROUTES.reset_index(drop=True).to_csv(),
@@ -146,8 +149,64 @@ def test_years_and_positions_can_be_the_header(read):
     assert read("0,1\n1,2\n3,4\n5,7\n").X.shape == (4, 2)
 
 
+@pytest.mark.parametrize(
+    ("top", "separator", "names"),
+    [
+        ("400nm,410nm,420nm", ",", "400nm 410nm 420nm"),
+        ("5,10,20", ",", "5 10 20"),
+        ("# a b c", " ", "a b c"),
+        ("# made from u, v, w, x\na,b,c", ",", "a b c"),
+        ("# of seats,b,c\nn,km,kg", ",", "#_of_seats b c"),
+    ],
+)
+def test_unusual_headers_are_not_data(read, top, separator, names):
+    values = np.random.default_rng(0).normal(size=(12, 3))
+    dataset = read(
+        f"{top}\n" + pd.DataFrame(values).to_csv(sep=separator, header=False, index=False)
+    )
+    assert dataset.features == [name.replace("_", " ") for name in names.split()]
+    np.testing.assert_array_equal(dataset.X, values)
+
+
+def test_a_first_row_without_numbers_is_not_the_header(read):
+    dataset = read(",city,size\nw,Paris,NA\nx,Rome,2\ny,Oslo,7\nz,Bern,3\n")
+    assert (dataset.features, dataset.source.used_rows.tolist()) == (["size"], [1, 2, 3])
+
+
+def test_a_cover_sheet_is_passed_over(read):
+    workbook = io.BytesIO()
+    with pd.ExcelWriter(workbook) as book:
+        pd.DataFrame({"year": [2023, 2024], "version": [1.1, 1.2]}).to_excel(book, sheet_name="a")
+        ROUTES.to_excel(book, sheet_name="b", index=False)
+    np.testing.assert_array_equal(read(workbook.getvalue(), "a.xlsx").X, X)
+
+
+def test_dates_and_codes_stored_as_numbers_are_not_features(read):
+    days = np.random.default_rng(0).integers(45_000, 46_000, 20)
+    left_out = {
+        "Date Egg": days,
+        "created_at": days * 86_400,
+        "cust_no": days,
+        "Order Number": days,
+    }
+    kept = {"sales to date": days, "passenger number": days % 300, "days since date": days % 90}
+    months = [f"{day % 12 + 1:02}.2024" for day in days]
+    table = pd.DataFrame(left_out | kept | {"month": months})
+    assert read(table.to_csv(index=False)).features == list(kept)
+
+
+def test_a_likely_code_for_missing_is_flagged(read):
+    notes = read("a,b\n" + "1,400\n3,999\n-999,20\n2,700\n" * 3).notes
+    assert any("codes for missing: -999 in a." in note for note in notes)
+
+
+def test_a_cell_of_several_lines_is_not_a_stray_quote(read):
+    assert len(read('note,a,b\n"Main St, 12\nOslo",1,2\nx,3,5\ny,4,4\n').X) == 3
+
+
 def test_a_company_called_total_is_data(read):
     assert len(read("firm,a,b\nShell,5,1\nBP,4,7\nEni,2,2\nTotal,3,4\n").X) == 4
+    assert len(read("name,a,b\nAnn,5,1\nBo,4,7\nEd,2,2\nLi,1,3\nMax,3,4\n").X) == 5
 
 
 def test_subtotals_are_not_data(read):
@@ -190,6 +249,7 @@ def test_text_columns_can_be_categories(read):
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", {}, "row 302 has more fields"),
         ('a,b\n1,2\n"3,4\n5,6\n', {}, "stray quote"),
         ('a,b\n1,2\n3,"x\n5,6\n', {}, "stray quote"),
+        ('n,a,b\nv,1,2\n"w,3,4\nx,5,6\n"y,7,8\nz,9,1\n', {}, "row 3 has a stray quote"),
         ("x\n1,5\n2,5\n3,1\n", {}, "one number or several"),
         ("1,x,3\n4,5,6\n7,8,9\n1,2,4\n", {}, "could be the header or data"),
         ("", {}, "the file is empty"),

@@ -56,6 +56,28 @@ def test_the_steps_of_a_rating_scale_are_not_gaps():
         auto().fit(np.random.default_rng(0).integers(1, 6, (400, 2)))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_two_humps_in_one_column_are_not_cut_into_slices(seed):
+    X, _ = make_blobs(600, centers=[[0], [3.8]], random_state=seed)
+    assert auto().fit(X).k_choice_.k == 2
+
+
+def test_few_rows_of_many_columns():
+    X = np.random.default_rng(0).normal(size=(40, 500))
+    with pytest.warns(choose_k.NoStructureWarning):
+        auto().fit(X)
+    X[:20] += 0.7
+    choice = auto().fit(X).k_choice_
+    assert (choice.k, choice.structure) == (2, "clear")
+
+
+def test_a_cut_without_structure_says_how_useful_it_is():
+    X = np.random.default_rng(0).random((300, 2)) * [5, 1]
+    with pytest.warns(choose_k.NoStructureWarning, match="holds under resampling"):
+        fit = auto().fit(X)
+    assert fit.k_choice_.explained == pytest.approx(1 - fit.inertia_ / (300 * X.var(0).sum()), 1e-3)
+
+
 def test_groups_within_far_apart_families_are_found():
     X, _ = make_blobs(300, centers=[[0, 0], [8, 0], [500, 0], [500, 8]], random_state=0)
     fit = auto().fit(X)

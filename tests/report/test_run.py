@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_moons
 
-from gpuants import AntKMeans
+from gpuants import AntKMeans, AntKMedoids
+from gpuants.data.dataset import Dataset
 from gpuants.data.model import Model, read_model
 from gpuants.data.scaling import Scaling, scale
 from gpuants.data.table import read_table
@@ -74,7 +75,7 @@ def test_the_page_is_complete_and_keeps_names_as_text(finished):
     assert all(f"<h2>{title}</h2>" in page for title in titles.split(","))
     assert "&lt;b&gt;宽度" in page
     assert not any(markup in page for markup in ("<b>", "<script", "http"))
-    for part in ("Chose k = 3", "row 52", "equal to that of k-means"):
+    for part in ("Chose k = 3", "row 52", "equal to that of k-means", "1 of 90 rows", "alone in"):
         assert part in text
 
 
@@ -84,6 +85,26 @@ def test_the_model_gives_a_later_file_the_same_clusters(finished, tmp_path):
     apply_model(folder, {"path": tmp_path / "later.csv"}, tmp_path)
     found = pd.read_csv(tmp_path / "labels.csv")["cluster_2"]
     assert found.tolist() == estimator.labels_[[59, 49, 0]].tolist()
+
+
+def test_a_later_file_in_other_units_is_flagged_and_a_missing_column_refused(finished, tmp_path):
+    table, later = pd.read_csv(finished[0] / "labels.csv"), tmp_path / "later.csv"
+    for factor in (1, -1000):
+        table.assign(**{COLUMNS[2]: table[COLUMNS[2]].abs() * factor}).to_csv(later)
+        text = apply_model(finished[0], {"path": later}, tmp_path)
+        assert (f"check the units: {COLUMNS[2]}." in text) == (factor != 1)
+    table.drop(columns=COLUMNS[2]).to_csv(later)
+    with pytest.raises(ValueError, match=f"no column '{COLUMNS[2]}'"):
+        apply_model(finished[0], {"path": later}, tmp_path)
+
+
+def test_a_model_of_shapes_copies_no_row(tmp_path):
+    X, _ = make_moons(200, noise=0.05, random_state=0)
+    estimator = AntKMedoids(2, metric="path", random_state=0, device="cpu").fit(X)
+    write_run(Run(Dataset("moons", X, ["x", "y"]), estimator, "ant_kmedoids"), tmp_path, [])
+    model = read_model(tmp_path)
+    assert cdist(model.points, X).min() > 1e-4
+    np.testing.assert_array_equal(model.assign(X), estimator.labels_)
 
 
 @pytest.mark.parametrize("order", [1, 2, 3, 200, np.inf, "cosine"])
