@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
@@ -20,6 +21,8 @@ from gpuants.study.files import write_atomically
 from gpuants.study.run import Run
 
 _PALETTE = to_rgba_array(COLOURS)[:, :3]
+# For clusters beside a legend of classes, whose colours would be misread.
+_OTHER_PALETTE = colormaps["tab20b"]([0, 14, 6, 18, 8, 3, 12, 4, 16, 11])[:, :3]
 _PANELS = 7
 _MOST_FRAMES = 100
 
@@ -32,7 +35,8 @@ def write_outputs(run: Run, folder: Path) -> list[Section]:
     figure, axes = new_figure(2, len(shown) // 2 + 1, (2.8 * (len(shown) // 2 + 1), 6.3))
     for panel, snapshot in zip(axes.flat, shown, strict=False):
         draw_grid(panel, snapshot.state, side, colours, f"iteration {snapshot.iteration:,}")
-    by_cluster = _PALETTE[estimator.labels_ % len(_PALETTE)]
+    palette = _OTHER_PALETTE if legend else _PALETTE
+    by_cluster = palette[estimator.labels_ % len(palette)]
     found = f"clusters found: {len(np.unique(estimator.labels_)):,}"
     draw_grid(axes.flat[len(shown)], estimator.positions_, side, by_cluster, found)
     for panel in axes.flat[len(shown) + 1 :]:
@@ -52,7 +56,7 @@ def write_outputs(run: Run, folder: Path) -> list[Section]:
 def object_colours(dataset: Dataset) -> tuple[np.ndarray, list[Patch]]:
     """By true class, with a legend, if there are a few; else by three principal components."""
     if dataset.truth is not None:
-        codes, names = pd.factorize(dataset.truth, use_na_sentinel=False)
+        codes, names = pd.factorize(dataset.truth, sort=True, use_na_sentinel=False)
         if len(names) <= len(_PALETTE):
             legend = [Patch(color=_PALETTE[at], label=plain(name)) for at, name in enumerate(names)]
             return _PALETTE[codes], legend

@@ -91,10 +91,21 @@ def _draw_tour(axes: Axes, dataset: Dataset, metric: str, tour: np.ndarray) -> N
     places, names = _places(dataset, metric)
     x, y = places[np.append(tour, tour[0])].T
     crowding = max(1.0, (len(tour) / 100) ** 0.35)
-    axes.plot(x, y, "o-", linewidth=1.3 / crowding, markersize=3.5 / crowding, color=COLOURS[0])
+    axes.plot(x, y, "o", markersize=3.5 / crowding, color=COLOURS[0])
+    line = _cut_at_date_line(x, y) if metric == "geo" else (x, y)
+    axes.plot(*line, linewidth=1.3 / crowding, color=COLOURS[0])
     axes.plot(x[0], y[0], "s", color=COLOURS[5])
     axes.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
     axes.set_aspect("equal", adjustable="datalim")
+
+
+def _cut_at_date_line(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A leg that crosses it leaves the map on one side, and comes back on the other."""
+    legs = np.flatnonzero(np.abs(np.diff(x)) > 180)
+    edge, gap = np.copysign(180, x[legs]), np.full(len(legs), np.nan)
+    at = legs.repeat(3) + 1
+    crossings = np.column_stack([edge, gap, -edge]).ravel()
+    return np.insert(x, at, crossings), np.insert(y, at, ((y[legs] + y[legs + 1]) / 2).repeat(3))
 
 
 def _places(dataset: Dataset, metric: str) -> tuple[np.ndarray, list[str]]:

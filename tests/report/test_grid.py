@@ -24,6 +24,12 @@ def test_snapshots_are_always_drawn_and_animated_on_request(tmp_path, dataset, g
     titles = [panel.get_title() for panel in section.figure.axes if panel.get_visible()]
     iterations = [f"iteration {iteration:,}" for iteration in range(0, 2001, 500)]
     assert titles == [*iterations, f"clusters found: {model.n_clusters_}"]
+    if dataset.truth is not None:  # The legend's colours must not also stand for clusters.
+        by_class, by_cluster = (
+            set(map(tuple, panel.images[0].get_array().reshape(-1, 3).tolist()))
+            for panel in section.figure.axes[4:6]
+        )
+        assert by_class & by_cluster == {(1, 1, 1)}
     assert (tmp_path / "grid.gif").exists() == gif
     if gif:
         with Image.open(tmp_path / "grid.gif") as animation:
