@@ -122,7 +122,7 @@ __device__ void find_near(const Nest& nest, int cluster, float* staged) {
   if (lane == 0) nest.spans[cluster][UNSETTLED] = margin < 0;
 }
 
-extern "C" __global__ void __launch_bounds__(LANES, 16) survey(NEST_PARAMETERS, float* all_staged) {
+extern "C" __global__ void __launch_bounds__(LANES, 8) survey(NEST_PARAMETERS, float* all_staged) {
   const Index colony = blockIdx.x / most_clusters;
   const int cluster = blockIdx.x % most_clusters, lane = threadIdx.x;
   const Nest nest = NEST_OF(colony);

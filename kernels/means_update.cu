@@ -1,7 +1,7 @@
 // The end of an AntKMeans iteration, as in ops/means_update.py. A block is one warp, and one colony.
 #include "means_nest.cuh"
 constexpr double NEAR_MISS = 0.3, LEAST_REWARD = 0.02, HOTTEST = 0.03, WARM_SHARE = 0.8;
-constexpr int LONGEST_SPELL = 32;
+constexpr int LONGEST_SPELL = 32, PATIENCE_EARNED = 4;
 typedef double Report[N_REPORT];
 
 // Each lane works out one ant's reward. They are laid in the ants' order, each by its cluster's lane.
@@ -110,7 +110,10 @@ extern "C" __global__ void __launch_bounds__(LANES) review(NEST_PARAMETERS, doub
   level[BEST] = min(level[BEST], cost);
   history[colony * ring + max(count[ITERATION], 0ll) % ring] = level[BEST];
   const Index done = ++count[ITERATION];
-  if (cost < level[MILESTONE] * (1 - level[TOLERANCE]) || !was_settled) level[MILESTONE] = cost, count[LAST_PROGRESS] = done;
+  if (cost < level[MILESTONE] * (1 - level[TOLERANCE]) || !was_settled) {
+    level[MILESTONE] = cost, count[LAST_PROGRESS] = done;
+    count[PATIENCE] = max(count[PATIENCE], min(PATIENCE_EARNED * done, count[MOST_PATIENCE]));
+  }
   const bool stalled = done - count[LAST_PROGRESS] >= count[PATIENCE];
   count[RUNNING] = !(stalled || done >= count[MAX_ITER] || cost <= level[TARGET] || k == 1);
   count[ANY_CHANGED] = 0;

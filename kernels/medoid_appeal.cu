@@ -3,7 +3,7 @@
 
 extern "C" __global__ void medoid_appeal(
     long long n_ants, long long padded_k, long long n, Colony* colonies, const int* medoids,
-    double* levels, double* appeal, const int* patience, const double* tolerance,
+    const double* costs, double* levels, double* appeal, const int* patience, const double* tolerance,
     double* milestone, int* stalled) {
   const long long c = blockIdx.x;
   const Colony colony = colonies[c];
@@ -18,7 +18,9 @@ extern "C" __global__ void medoid_appeal(
       milestone[c] = colony.best_cost, stalled[c] = 0;
     else
       ++stalled[c];
-    if (stalled[c] >= patience[c] || colony.best_cost == 0) colonies[c].status = STOPPED;
+    bool agree = true;
+    for (int ant = 0; ant < n_ants; ++ant) agree &= costs[c * n_ants + ant] <= colony.best_cost;
+    if (stalled[c] >= patience[2 * c + agree] || colony.best_cost == 0) colonies[c].status = STOPPED;
   }
   // All deposits are equal, so their order cannot change a sum.
   for (long long task = threadIdx.x; task < n_ants * colony.n_clusters; task += blockDim.x) {

@@ -2,10 +2,9 @@
 // A block is an ant. Its threads stride over the objects, so thread t alone writes the ledger's
 // columns t, t + THREADS, ..., and in the order of the rows: sums never depend on timing.
 #include "colonies.cuh"
-#include "reduce.cuh"
+#include "roulette.cuh"
 
 #define FOR_MINE(index, count) for (int index = threadIdx.x; index < (count); index += THREADS)
-constexpr int WARPS = THREADS / 32;
 constexpr double NEVER = 1e308;
 
 struct Ant {
@@ -32,41 +31,6 @@ struct Swap {
   double change;
   int cluster, onto;
 };
-
-// An index in proportion to its odds, or -1 if they are all zero. Each thread sums a stretch,
-// and the one whose stretch holds the draw walks it.
-__device__ int draw(const double* odds, int count, float chance) {
-  __shared__ double of_warp[WARPS];
-  __shared__ int drawn;
-  const int lane = threadIdx.x % 32, stretch = (count + THREADS - 1) / THREADS;
-  const int start = threadIdx.x * stretch, end = min(start + stretch, count);
-  __syncthreads();
-  double mine = 0;
-  for (int index = start; index < end; ++index) mine += odds[index];
-  double through = mine;
-  for (int apart = 1; apart < 32; apart *= 2) {
-    const double lower = __shfl_up_sync(WHOLE_WARP, through, apart);
-    if (lane >= apart) through += lower;
-  }
-  double before = __shfl_up_sync(WHOLE_WARP, through, 1);
-  if (lane == 0) before = 0;
-  if (lane == 31) of_warp[threadIdx.x / 32] = through;
-  if (threadIdx.x == 0) drawn = -1;
-  __syncthreads();
-  double total = 0;
-  for (int warp = 0; warp < WARPS; ++warp) {
-    if (warp == threadIdx.x / 32) before += total;
-    total += of_warp[warp];
-  }
-  // The last object with odds that starts at or before the draw, which rounding cannot miss.
-  double left = total * chance - before;
-  int found = -1;
-  for (int index = start; index < end && left >= 0; ++index)
-    if (odds[index] > 0) left -= odds[index], found = index;
-  if (found >= 0) atomicMax(&drawn, found);
-  __syncthreads();
-  return drawn;
-}
 
 __device__ bool seed(Ant& ant, int* medoids, Key key) {
   FOR_MINE(item, ant.n) ant.odds[item] = ant.weights[item] * TABLE_CEILING;

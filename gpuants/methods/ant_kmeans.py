@@ -1,20 +1,23 @@
 """AntKMeans: a colony with local search, in the place of scikit-learn's KMeans."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuants.backend.device import Device, on_host, select_device
+from gpuants.backend.memory import free_host_memory
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
 from gpuants.methods.means_fit import fit_means
 from gpuants.methods.means_sample import sample_size
 from gpuants.methods.means_search import ant_count, colony_bytes
-from gpuants.methods.parameters import FRACTION, NONE, Rule, one_of, whole
+from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, one_of, whole
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.nearest_centre import nearest_centres
 from gpuants.ops.space import unscaled_space
@@ -26,6 +29,7 @@ _CENTRES = Rule(
 )
 _LARGEST_VALUE = 1e140
 _VALUES_A_CHUNK = 2**20
+_DENSE_COPIES = 5  # The rows, and what sorting them and the search add.
 
 
 class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, AntEstimator):
@@ -48,8 +52,8 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     max_iter, time_limit, target_cost : optional
         The search stops at the first that it reaches. `time_limit` is in seconds.
     n_iter_no_change : int, "auto" or None
-        It also stops after so many iterations without a relative gain of `tol`. "auto" follows
-        the problem's size, and is 100 times as patient when there is a `time_limit`.
+        It also stops after so many iterations without a relative gain of `tol`. "auto" waits
+        longer the later the last gain came, and far longer when there is a `time_limit`.
     tol : float
     max_samples : int, "auto" or None
         With more rows than this the ants work on a weighted sample, and Lloyd steps on all rows
@@ -61,6 +65,8 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     record_every : int, optional
         Keep the best labels in `snapshots_` after every so many iterations.
     device : {"auto", "cpu", "gpu"}
+    algorithm, copy_x
+        Accepted so that calls written for KMeans run. As there, they do not change the result.
 
     Attributes
     ----------
@@ -84,6 +90,8 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         "n_iter_no_change": whole(1) | _AUTO | NONE,
         "tol": FRACTION,
         "max_samples": whole(1) | _AUTO | NONE,
+        "algorithm": one_of("lloyd", "elkan"),
+        "copy_x": FLAG,
     }
 
     n_clusters: Any
@@ -117,11 +125,13 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         device: str = "auto",
         random_state: Any = None,
         verbose: bool = False,
+        algorithm: str = "lloyd",
+        copy_x: bool = True,
     ) -> None:
         self._store(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to the rows of `X`, a NumPy, pandas or CuPy table. `y` is ignored."""
+        """Fit to the rows of `X`, a NumPy, pandas, CuPy or SciPy sparse table. `y` is ignored."""
         fit_many([self], X, sample_weight)
         return self
 
@@ -135,6 +145,8 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         weights = np.asarray(1.0 if sample_weight is None else on_host(sample_weight), np.float64)
         if weights.shape not in ((), distances.shape):
             raise ValueError(f"sample_weight has shape {weights.shape} for {len(distances)} rows")
+        if not np.isfinite(weights).all():
+            raise ValueError("sample_weight has an infinite or NaN value")
         return -float((weights * distances).sum())
 
     def transform(self, X: Any) -> np.ndarray:
@@ -173,6 +185,9 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if self.n_iter_no_change is None and self.max_iter is None and self.time_limit is None:
             raise ValueError("n_iter_no_change=None needs a max_iter or a time_limit to stop at")
 
+    def _validated(self, X: Any, reset: bool = True) -> np.ndarray:
+        return super()._validated(_made_dense(X) if issparse(X) else X, reset)
+
     def _prepare(self, X: Any) -> np.ndarray:
         return _as_points(self._validated(X))
 
@@ -195,8 +210,19 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _made_dense(X: Any) -> np.ndarray:
+    needed, free = _DENSE_COPIES * 8 * math.prod(X.shape), free_host_memory()
+    if needed > free:
+        raise ValueError(
+            f"sparse data of shape {X.shape} is made dense, which needs {needed / 2**30:,.1f} GiB "
+            f"with {free / 2**30:,.1f} GiB free; reduce its columns first, as TruncatedSVD does"
+        )
+    return X.toarray()
 
 
 def _as_points(X: np.ndarray) -> np.ndarray:

@@ -24,6 +24,8 @@ _ROUNDING = 1e-6  # Of a cost that is summed from float32 distances.
 _LEAST_WEIGHT = 1e-30  # Of the largest: float32 must not round a weight to 0.
 # "auto" waits this many table entries' worth of iterations, and no fewer or more than these.
 _PATIENCE_ENTRIES, _PATIENCE_RANGE = 4e7, (2, 40)
+# Once so many ants or more all have one cost, the problem is probably easy.
+_QUORUM, _SHARE_IF_AGREED = 4, 0.25
 
 
 class AntKMedoids(MedoidEstimator):
@@ -42,7 +44,8 @@ class AntKMedoids(MedoidEstimator):
         "precomputed" for a square distance matrix, or "path" for clusters of any shape.
     n_iter_no_change : int or "auto"
         Stop after so many iterations that lower the cost by less than the share `tol` in all.
-        "auto" waits longer for more clusters, and less long on more rows.
+        "auto" waits longer for more clusters, and less long on more rows. Without a `time_limit`
+        it waits a quarter as long once all the ants have one cost.
     time_limit, target_cost : float, optional
         Also stop after so many seconds of search, or at this cost.
     alpha, evaporation : float
@@ -110,13 +113,16 @@ class AntKMedoids(MedoidEstimator):
     def _n_sites(self, n_rows: int) -> int:
         return min(n_rows, max(int(self.max_sites), 2 * int(self.n_clusters)))
 
-    def _patience(self, n_sites: int) -> int:
+    def _patience(self, n_sites: int) -> tuple[int, int]:
+        """While the ants' costs differ, and once they agree."""
         if self.n_clusters == 1:  # The first swap is the best of all.
-            return 0
+            return 0, 0
         if self.n_iter_no_change != "auto":
-            return int(self.n_iter_no_change)
+            return int(self.n_iter_no_change), int(self.n_iter_no_change)
         wanted = min(int(self.n_clusters) / 2, _PATIENCE_ENTRIES / n_sites**2)
-        return int(np.clip(np.ceil(wanted), *_PATIENCE_RANGE))
+        patience = int(np.clip(np.ceil(wanted), *_PATIENCE_RANGE))
+        trusts_agreement = self.n_ants >= _QUORUM and not self.time_limit
+        return patience, int(patience * _SHARE_IF_AGREED) if trusts_agreement else patience
 
     def _colony_bytes(self, data: Any, device: Device) -> int:
         stride = padded(self._n_sites(len(data)))
@@ -154,7 +160,7 @@ class AntKMedoids(MedoidEstimator):
 
 def _fit_group(batch: Batch, n_sites: int) -> None:
     data, device, n = batch.data, batch.device, len(batch.data)
-    table_bytes = 8 * padded(n_sites) ** 2  # Making it symmetric takes a second copy.
+    table_bytes = 12 * padded(n_sites) ** 2  # Building it takes a second copy, perhaps in float64.
     if table_bytes > device.free_memory():
         raise ValueError(
             f"a table of {n_sites:,} sites needs {table_bytes / 2**30:,.1f} GiB, which is more "
@@ -224,7 +230,7 @@ def _run_colonies(
     steps = [
         plan_medoid_search(device, table, xp.asarray(shares), trail.appeal, colonies, ants),
         plan_ranking(device, colonies, costs, ranking, [(medoids, best)]),
-        plan_appeal(device, colonies, medoids, trail),
+        plan_appeal(device, colonies, medoids, costs, trail),
     ]
 
     def best_so_far() -> Any:

@@ -22,6 +22,7 @@ from gpuants.ops.medoid_trail import (
 from gpuants.ops.random_centres import plan_random_centres
 from gpuants.ops.sampling import OWN_CENTRES, plan_sampling
 from gpuants.ops.space import Space
+from gpuants.ops.spread_medoids import plan_spread_medoids
 
 _MOST_PATH_SITES = 5000
 
@@ -35,7 +36,8 @@ class MACOC(MedoidEstimator, LabellingColony):
     ----------
     metric : str
         A Minkowski metric as for `ACOC`, "cosine", "precomputed" for a square distance matrix,
-        or "path" for clusters of any shape (an extension; see `AntKMedoids`).
+        or "path" for clusters of any shape (an extension, in which ants draw each medoid by its
+        distance from those before).
     relabel : bool
         At the end, give each object to its nearest medoid, unless that raises the cost. False
         keeps the best ant's own labels, as the paper does; being sampled, some are strays.
@@ -142,8 +144,11 @@ class MACOC(MedoidEstimator, LabellingColony):
         best_medoids = device.xp.zeros((len(estimators), k), np.int32)
         lengths = [estimator._log_length() for estimator in estimators]
         trail = make_medoid_trail(device, lengths, ants.labels, k)
+        # Path lengths span many orders of size, so one missed group outweighs all else.
+        is_path = work.batch.settings.metric == "path"
+        plan_draws = plan_spread_medoids if is_path else plan_random_centres
         steps = [
-            plan_random_centres(device, space, colonies, ants.centres, medoids),
+            plan_draws(device, space, colonies, ants.centres, medoids),
             plan_sampling(
                 device, space, colonies, ants, ranking.order, OWN_CENTRES, trail, medoids
             ),
@@ -171,7 +176,8 @@ class MACOC(MedoidEstimator, LabellingColony):
     def _colony_bytes(self, data: Space, device: Device) -> int:
         k = int(self.n_clusters)
         a_deposit = len(data) * (1 if k <= 256 else 4) + 8 * k
-        return super()._colony_bytes(data, device) + self._log_length() * a_deposit
+        odds = 8 * self.n_ants * min(len(data), _MOST_PATH_SITES) * (self.metric == "path")
+        return super()._colony_bytes(data, device) + self._log_length() * a_deposit + odds
 
 
 def _nearest_medoids(work: Workspace, medoids: np.ndarray) -> np.ndarray:

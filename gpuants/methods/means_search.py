@@ -17,12 +17,17 @@ from gpuants.ops.nearest_centre import nearest_centres
 
 _HISTORY_RING = 1024
 NEVER = 2**62
+_PATIENCE_WITH_TIME_LIMIT = 100
 _USUAL_ANTS = 16
 _GPU_ANTS = 256
-_PATIENCE_WITH_TIME_LIMIT = 100
+_FURTHEST_START = 1e150  # Its square is finite.
 # Tries for each cluster: before annealing starts, and the range of the default patience.
 _COLD_TRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 20, 12, 200
 _PATIENT_NANOSECONDS = 3e8
+_CHEAP_TRIES, _CHEAP_NANOSECONDS = (
+    240,
+    2e6,
+)  # A few clusters get more tries, while they cost little.
 _ITERATION_NANOSECONDS = 5e7
 
 
@@ -59,12 +64,15 @@ def _counts(device: Device, colony: Colony) -> dict[int, int]:
     n_ants = ant_count(estimator.n_ants, device, n, k, d)
     # Ants of one iteration cannot build on each other, so many count for less than their number.
     tries_an_iteration = min(n_ants, np.sqrt(n_ants * max(_USUAL_ANTS, k / 4)))
-    patience = estimator.n_iter_no_change
+    patience = most_patience = estimator.n_iter_no_change or NEVER
     if patience == "auto":
-        tries = _PATIENT_NANOSECONDS * min(1, k / 20) / ant_nanoseconds(n, k, d)
-        tries = min(max(tries, _LEAST_PATIENCE * max(k, 10)), _MOST_PATIENCE * k)
-        patience = tries / tries_an_iteration
-        patience *= _PATIENCE_WITH_TIME_LIMIT if estimator.time_limit else 1
+        a_try = ant_nanoseconds(n, k, d)
+        least = max(_LEAST_PATIENCE * k, min(_CHEAP_TRIES, _CHEAP_NANOSECONDS / a_try))
+        affordable = _PATIENT_NANOSECONDS * min(1, k / 20) / a_try
+        patience = least / tries_an_iteration
+        most_patience = max(least, min(affordable, _MOST_PATIENCE * k)) / tries_an_iteration
+        if estimator.time_limit:
+            patience = most_patience = _PATIENCE_WITH_TIME_LIMIT * most_patience
     return {
         columns.N_ROWS: n,
         columns.N_CLUSTERS: k,
@@ -72,7 +80,8 @@ def _counts(device: Device, colony: Colony) -> dict[int, int]:
         columns.N_NEAR: min(k - 1, MOST_NEAR),
         columns.MAX_ROUNDS: min(max(8, 2 * 10**8 // (n * d)), 100),
         columns.MAX_ITER: estimator.max_iter or NEVER,
-        columns.PATIENCE: int(np.ceil(patience or NEVER)),
+        columns.PATIENCE: int(np.ceil(patience)),
+        columns.MOST_PATIENCE: int(np.ceil(most_patience)),
         columns.PERIOD: int(np.ceil(_COLD_TRIES * k / tries_an_iteration)) + 2,
     }
 
@@ -130,7 +139,9 @@ class MeansSearch:
         centres = seed_centres(device, points, weights, n_rows, n_clusters, seeds)
         for c, colony in enumerate(self._colonies):
             if colony.centres is not None:
-                centres[c, : n_clusters[c]] = device.xp.asarray(colony.centres / colony.sample.unit)
+                reach = _FURTHEST_START * colony.sample.unit
+                given = colony.centres.clip(-reach, reach) / colony.sample.unit
+                centres[c, : n_clusters[c]] = device.xp.asarray(given)
         labels, _ = nearest_centres(device, points, centres, n_clusters)
         on_host = device.to_host(labels)
         for c, (n, k) in enumerate(zip(n_rows, n_clusters, strict=True)):

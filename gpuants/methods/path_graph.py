@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
 
 from gpuants.backend.device import Array, Device
+from gpuants.methods.row_distances import has_fine_detail
 from gpuants.ops.medoid_search import TABLE_CEILING
 from gpuants.ops.path_lengths import path_lengths
 from gpuants.ops.space import TABLE, DeviceSpace, Space, make_space
@@ -19,6 +20,7 @@ from gpuants.ops.space import TABLE, DeviceSpace, Space, make_space
 HOP_POWER = 4
 N_NEIGHBOURS = 10
 _MOST_FEATURES_FOR_A_TREE = 8
+_FINE_FOR_BRUTE = 1e-6
 _QUERIES_A_CALL = 4096  # Keeps Ctrl-C prompt.
 _LONGEST_IN_A_SPACE = 1e15
 _HOP_RANGE = 1e-60, 1e60  # The longest hop's 4th power must fit in float64, with room to sum.
@@ -148,8 +150,10 @@ class PathPredictor(NamedTuple):
 def _finder(points: np.ndarray) -> Any:
     from sklearn.neighbors import NearestNeighbors  # Slow to load, and only this metric needs it.
 
+    # The brute search expands its squares, and so loses small gaps between large values.
     is_low = points.shape[1] <= _MOST_FEATURES_FOR_A_TREE
-    return NearestNeighbors(algorithm="kd_tree" if is_low else "brute").fit(points)
+    uses_tree = is_low or has_fine_detail(points, _FINE_FOR_BRUTE)
+    return NearestNeighbors(algorithm="kd_tree" if uses_tree else "brute").fit(points)
 
 
 def _query(finder: Any, points: np.ndarray, count: int) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from gpuants.backend.device import Array, Device
 from gpuants.ops.distances import plan_distances
@@ -12,6 +14,17 @@ from gpuants.ops.space import Space, padded, unscaled_space
 
 # A block of distances stays within a CPU's cache, or is worth a GPU's launch.
 _BLOCK_SIZE = {"cpu": 2**20, "gpu": 2**26}
+_PROBES = 128
+_FINE = 1e-4  # Of two rows' size: float32 keeps three digits of a gap this small.
+
+
+def has_fine_detail(points: np.ndarray, share: float) -> bool:
+    """Whether some rows differ by under this share of their size, as in far-apart groups."""
+    sizes = np.einsum("ij,ij->i", points, points) ** 0.5
+    outermost = np.argpartition(-sizes, min(_PROBES // 4, len(sizes) - 1))[: _PROBES // 4]
+    probes = np.r_[outermost, np.random.default_rng(0).integers(len(points), size=_PROBES)]
+    gaps, firsts = pdist(points[probes]), np.triu_indices(len(probes), 1)[0]
+    return bool(((gaps > 0) & (gaps < share * sizes[probes][firsts])).any())
 
 
 class RowDistances:
@@ -21,17 +34,22 @@ class RowDistances:
         self.space, self.unit, self.source = space, space.unit, space.source
         self.metric, self.p = metric, p
 
+    @cached_property
+    def _precision(self) -> type:
+        is_fine = self.space.table is None and has_fine_detail(self.space.points, _FINE)
+        return np.float64 if is_fine else np.float32
+
     def __len__(self) -> int:
         return len(self.space)
 
     def blocks(
-        self, device: Device, rows: np.ndarray, columns: np.ndarray, dtype: type = np.float32
+        self, device: Device, rows: np.ndarray, columns: np.ndarray, dtype: type | None = None
     ) -> Iterator[Array]:
         """The distances from consecutive stretches of `rows` to all `columns`.
 
         Each block is valid until the next, and is padded with copies of its first column.
         """
-        space, xp = self.space, device.xp
+        space, xp, dtype = self.space, device.xp, dtype or self._precision
         columns = np.r_[columns, np.full(padded(len(columns)) - len(columns), columns[0])]
         height = min(len(rows), max(1, _BLOCK_SIZE[device.name] // len(columns)))
         stretches = np.split(rows, range(height, len(rows), height))
@@ -46,7 +64,7 @@ class RowDistances:
             yield block[: len(part)]
 
     def nearest(
-        self, device: Device, sources: np.ndarray, dtype: type = np.float32
+        self, device: Device, sources: np.ndarray, dtype: type | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """For each row, which of the source rows is nearest, and how far that is."""
         places, distances = [], []
@@ -79,10 +97,10 @@ class RowDistances:
         """Symmetric float32 distances among some rows, padded to whole blocks both ways."""
         n, stride, given = len(sites), padded(len(sites)), self.space.table
         if given is None:
-            space = replace(self.space, points=self.space.points[sites]).on(device, np.float32)
-            table = device.xp.empty((stride, stride), np.float32)
+            space = replace(self.space, points=self.space.points[sites]).on(device, self._precision)
+            table = device.xp.empty((stride, stride), self._precision)
             plan_distances(device, space, space.rows[:stride], table)()
-            return table
+            return table.astype(np.float32, copy=False)
         given = given if n == len(self) else given[np.ix_(sites, sites)]
         table = np.zeros((stride, stride), np.float32)
         np.minimum(given, TABLE_CEILING, out=table[:n, :n])

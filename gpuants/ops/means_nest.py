@@ -23,8 +23,8 @@ START, SIZE, CHANGED, UNSETTLED = range(4)
 # The columns of `facts`. LOSS is the rise in cost without the cluster. The odds are cumulative.
 MASS, COST, LOSS, LIFT_TRAIL, LAY_TRAIL, LIFT_ODDS, LAY_ODDS = range(7)
 # The entries of `counts`: settings, then state.
-N_ROWS, N_CLUSTERS, N_ANTS, N_NEAR, MAX_ROUNDS, MAX_ITER, PATIENCE, PERIOD = range(8)
-RUNNING, ITERATION, LAST_PROGRESS, ANY_CHANGED, START_SETTLED = range(8, 13)
+N_ROWS, N_CLUSTERS, N_ANTS, N_NEAR, MAX_ROUNDS, MAX_ITER, PERIOD, MOST_PATIENCE = range(8)
+PATIENCE, RUNNING, ITERATION, LAST_PROGRESS, ANY_CHANGED, START_SETTLED = range(8, 14)
 # The entries of `levels`: settings, then state.
 ALPHA, BETA, EVAPORATION, TOLERANCE, TARGET = range(5)
 BEST, MILESTONE, TYPICAL_LOSS, TEMPERATURE = range(5, 9)
@@ -44,7 +44,7 @@ class Nest(NamedTuple):
     margins: Array  # (k, MOST_NEAR) float32: how close, in rising order.
     spans: Array  # (k, 4) int32.
     facts: Array  # (k, 7) float64.
-    counts: Array  # (13,) int64.
+    counts: Array  # (14,) int64.
     levels: Array  # (9,) float64.
 
     @property
@@ -90,7 +90,7 @@ def new_nest(
         zeros(np.float32, k, MOST_NEAR),
         spans,
         facts,
-        table(counts | {RUNNING: 1, ITERATION: -1, ANY_CHANGED: 1}, 13, np.int64),
+        table(counts | {RUNNING: 1, ITERATION: -1, ANY_CHANGED: 1}, 14, np.int64),
         table(levels | {BEST: np.inf, MILESTONE: np.inf}, 9, np.float64),
     )
 

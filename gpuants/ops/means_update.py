@@ -24,6 +24,7 @@ from gpuants.ops.means_nest import (
     LOSS,
     MAX_ITER,
     MILESTONE,
+    MOST_PATIENCE,
     N_ANTS,
     N_CLUSTERS,
     PATIENCE,
@@ -46,6 +47,8 @@ _LEAST_REWARD = 0.02
 # Annealing: the first temperature of a spell as a share of that loss, the share of the spell
 # over which it falls to zero, and the longest spell in periods.
 _HOTTEST, _WARM_SHARE, _LONGEST_SPELL = 0.03, 0.8, 32
+# Late progress shows a hard problem, so patience grows to this many times the iterations it took.
+_PATIENCE_EARNED = 4
 
 
 def plan_merge(device: Device, nests: Nest, ants: Ants) -> Step:
@@ -147,6 +150,8 @@ def _review(first: int, last: int, nests: Nest, best_centres: Array, history: Ar
         done = counts[ITERATION]
         if cost < levels[MILESTONE] * (1 - levels[TOLERANCE]) or not was_settled:
             levels[MILESTONE], counts[LAST_PROGRESS] = cost, done
+            earned = min(_PATIENCE_EARNED * done, counts[MOST_PATIENCE])
+            counts[PATIENCE] = max(counts[PATIENCE], earned)
         stalled = done - counts[LAST_PROGRESS] >= counts[PATIENCE]
         finished = stalled or done >= counts[MAX_ITER] or cost <= levels[TARGET] or k == 1
         counts[RUNNING], counts[ANY_CHANGED] = not finished, 0

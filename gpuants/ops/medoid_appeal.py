@@ -18,7 +18,9 @@ _THREADS = 128
 class Trail(NamedTuple):
     levels: Array  # (colonies, objects) float64: the fading share of ants with a medoid there.
     appeal: Array  # (colonies, objects) float64: the level to the power of alpha, at most 1.
-    patience: Array  # (colonies,) int32: the iterations without progress that stop a colony.
+    # (colonies, 2) int32: the iterations without progress that stop a colony whose ants' costs
+    # differ, and one whose ants agree.
+    patience: Array
     tolerance: Array  # (colonies,) float64: the share of the cost that counts as progress.
     milestone: Array  # (colonies,) float64: the cost at the latest progress,
     stalled: Array  # (colonies,) int32: and the iterations since.
@@ -38,18 +40,19 @@ def make_trail(
     )
 
 
-def plan_appeal(device: Device, colonies: Array, medoids: Array, trail: Trail) -> Step:
+def plan_appeal(
+    device: Device, colonies: Array, medoids: Array, costs: Array, trail: Trail
+) -> Step:
     """After the ranking, let each ant mark its `medoids`, which are (colonies, ants, k)."""
+    arrays = colonies, medoids, costs, *trail
     if not device.is_gpu:
-        return over_cores(
-            _appeal, len(colonies), 3 * trail.levels.size, (colonies, medoids, *trail)
-        )
+        return over_cores(_appeal, len(colonies), 3 * trail.levels.size, arrays)
     return device.bind(
         "medoid_appeal",
         "medoid_appeal",
         len(colonies),
         _THREADS,
-        (*medoids.shape[1:], trail.levels.shape[1], colonies, medoids, *trail),
+        (*medoids.shape[1:], trail.levels.shape[1], *arrays),
         BASE_LEVEL=repr(BASE_LEVEL),
         LEAST_APPEAL=repr(LEAST_APPEAL),
     )
@@ -61,6 +64,7 @@ def _appeal(
     last: int,
     colonies: Any,
     medoids: Any,
+    costs: Any,
     levels: Any,
     appeal: Any,
     patience: Any,
@@ -77,7 +81,10 @@ def _appeal(
             milestone[c], stalled[c] = colony.best_cost, 0
         else:
             stalled[c] += 1
-        if stalled[c] >= patience[c] or colony.best_cost == 0:
+        agree = 1
+        for ant in range(n_ants):
+            agree &= costs[c, ant] <= colony.best_cost
+        if stalled[c] >= patience[c, agree] or colony.best_cost == 0:
             colony.status = STOPPED
         evaporation, alpha = np.float64(colony.evaporation), np.float64(colony.alpha)
         for item in range(n):

@@ -26,6 +26,7 @@ from gpuants.backend.lanes import (
     store,
 )
 from gpuants.ops.colonies import CENTRES, RUNNING, ant_key
+from gpuants.ops.roulette import draw
 
 MOST_LIFTS = 8  # Medoids that an ant moves in one try, at most.
 MEDOIDS_A_TRY = 4  # An iteration has one try for so many medoids, so its work is even across k.
@@ -166,28 +167,13 @@ def _copy(source: Any, target: Any, k: int) -> None:
 
 
 @inline
-def _draw(odds: Any, count: int, chance: float) -> int:
-    """An index below `count` in proportion to its odds, or -1 if they are all zero."""
-    total = 0.0
-    for index in range(count):
-        total += odds[index]
-    left, drawn = total * chance, -1
-    for index in range(count):
-        if odds[index] > 0:
-            left, drawn = left - odds[index], index
-            if left < 0:
-                break
-    return drawn
-
-
-@inline
 def _seed(ants: Any, ant: int, k: int, weights: Any, table: Any, key: Any) -> bool:
     """Draw each medoid by weighted distance from those before. False if objects run out."""
     odds, n = ants.odds[ant], len(weights)
     for item in range(n):
         odds[item] = weights[item] * TABLE_CEILING
     for cluster in range(k):
-        medoid = _draw(odds, n, uniform(key, cluster))
+        medoid = draw(odds, n, uniform(key, cluster))
         if medoid < 0:
             return False
         ants.medoids[ant, cluster] = ants.trial[ant, cluster] = medoid
@@ -211,7 +197,7 @@ def _lift_and_lay(ants: Any, ant: int, k: int, weights: Any, appeal: Any, key: A
     n_lifts = 1 + below(key, 0, min(MOST_LIFTS, k))
     targets = np.empty(MOST_LIFTS, np.int64)
     for lift in range(n_lifts):
-        targets[lift] = _draw(odds, n, uniform(key, 1 + 2 * lift))
+        targets[lift] = draw(odds, n, uniform(key, 1 + 2 * lift))
         if targets[lift] >= 0:
             odds[targets[lift]] = 0.0
     for lift in range(n_lifts):
@@ -222,7 +208,7 @@ def _lift_and_lay(ants: Any, ant: int, k: int, weights: Any, appeal: Any, key: A
             loss = ants.removal[ant, cluster] - ants.relief[ant, cluster, onto]
             rise = max(loss - gain[onto], 0.0) * k / ants.cost[ant]
             odds[cluster] = 1 / ((rise + LIFT_SOFTENING) * (rise + LIFT_SOFTENING))
-        cluster = _draw(odds, k, uniform(key, 2 + 2 * lift))
+        cluster = draw(odds, k, uniform(key, 2 + 2 * lift))
         if cluster >= 0:
             ants.barred[ant, trial[cluster]] = 1
             trial[cluster] = onto

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, make_blobs
@@ -193,7 +194,7 @@ def test_weights_of_very_different_sizes():
         {"k": 6, "evaporation": 0.99, "max_iter": 2000, "n_iter_no_change": None, "n_ants": 1},
         {"k": 6, "time_limit": 1e-9},
         {"k": 6, "init": lambda X, k, random_state: X[random_state.permutation(len(X))[:k]]},
-        {"k": 6, "init": np.full((6, 2), 1e100)},
+        {"k": 6, "init": np.full((6, 2), 1e300)},
     ],
 )
 def test_extreme_settings(settings):
@@ -276,3 +277,21 @@ def test_it_stands_in_for_kmeans_in_a_pickled_pipeline():
     assert list(pipeline.transform(new).columns) == ["antkmeans0", "antkmeans1", "antkmeans2"]
     expected = reference.score(new, sample_weight=weights)
     assert pipeline.score(new, sample_weight=weights) == pytest.approx(expected)
+
+
+def test_easy_problems_stop_sooner_than_hard_ones():
+    easy = make_blobs(600, 16, centers=30, random_state=0)[0]
+    quick, slow = ant_kmeans(30).fit(easy), ant_kmeans(30).fit(CLOUD)
+    assert quick.n_iter_ < 50 and slow.n_iter_ > 4 * quick.n_iter_
+    assert quick.inertia_ == pytest.approx(ant_kmeans(30, n_iter_no_change=400).fit(easy).inertia_)
+
+
+def test_it_takes_all_the_parameters_of_kmeans_and_sparse_rows():
+    reference = KMeans(3, algorithm="elkan", copy_x=False, random_state=0)
+    model = AntKMeans(**reference.get_params(), device="cpu").fit(csr_array(BLOBS))
+    assert model.inertia_ == pytest.approx(reference.fit(BLOBS.copy()).inertia_)
+    np.testing.assert_array_equal(model.predict(csr_array(BLOBS)), model.predict(BLOBS))
+    with pytest.raises(ValueError, match="TruncatedSVD"):
+        model.fit(csr_array((1000, 10**12)))
+    with pytest.raises(ValueError, match="NaN"):
+        model.score(BLOBS, sample_weight=np.nan)

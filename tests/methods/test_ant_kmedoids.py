@@ -202,3 +202,19 @@ def test_bad_input(X, settings, weights, message):
 @pytest.mark.parametrize("metric", ["euclidean", "path"])
 def test_scikit_learn_checks(metric):
     check_estimator(AntKMedoids(3, metric=metric, device="cpu"))
+
+
+def test_ants_that_agree_stop_early_unless_they_have_been_given_time():
+    X = make_blobs(300, centers=6, cluster_std=0.1, random_state=0)[0]
+    quick, patient = model(6).fit(X), model(6, time_limit=600).fit(X)
+    assert (quick.n_iter_, patient.n_iter_) == (1, 4)
+    assert quick.cost_ == patient.cost_
+    assert model(6, n_ants=1).fit(X).n_iter_ == 4
+
+
+@pytest.mark.parametrize("apart", [1e6, 1e8])
+@pytest.mark.parametrize("settings", [{}, {"max_sites": 100}, {"metric": "path"}])
+def test_groups_too_far_apart_for_float32_are_each_resolved(settings, apart):
+    X = make_blobs(100, 12, centers=3, random_state=0)[0]
+    both = model(6, **settings).fit(np.vstack([X, X + apart]))
+    assert both.cost_ == pytest.approx(2 * model(3, **settings).fit(X).cost_, rel=1e-4)

@@ -85,3 +85,12 @@ def test_macoc_on_the_gpu(gpu):
     X, truth = make_moons(40, noise=0.01, random_state=0)
     fitted = model(MACOC, 2, device="gpu", max_iter=3).fit(X)
     assert adjusted_rand_score(truth, fitted.labels_) == 1
+
+
+@BOTH
+def test_small_far_groups_are_found(method):
+    ring = make_circles(400, noise=0.03, factor=0.3, random_state=0)
+    corners = np.repeat([[3, 3], [3, -3], [-3, 3], [-3, -3]], 3, axis=0)
+    X = np.vstack([ring[0], corners + np.random.default_rng(0).normal(0, 0.05, (12, 2))])
+    truth = np.r_[ring[1], np.repeat([2, 3, 4, 5], 3)]
+    assert adjusted_rand_score(truth, model(method, 6, max_iter=50).fit_predict(X)) == 1

@@ -59,9 +59,10 @@ def test_the_trail_follows_the_ants_and_a_stall_stops_the_colony(device):
     fields = {"n_clusters": 2, "evaporation": 0.5, "alpha": [1, 2], "best_cost": 7.0}
     colonies = make_colonies(device, 2, **fields)
     medoids = device.xp.asarray([[[0, 1], [1, 3]]] * 2, np.int32)
-    trail = make_trail(device, 4, np.array([1, 5]), np.zeros(2))
-    device.repeat([plan_appeal(device, colonies, medoids, trail)])(3)
-    levels = np.outer([0.75, 0.875], [0.5, 1, 0, 0.5])  # The first colony stopped after two.
+    trail = make_trail(device, 4, np.array([[5, 1], [5, 1]]), np.zeros(2))
+    costs = device.xp.asarray([[7.0, 7.0], [7.0, 8.0]])
+    device.repeat([plan_appeal(device, colonies, medoids, costs, trail)])(3)
+    levels = np.outer([0.75, 0.875], [0.5, 1, 0, 0.5])  # The first agreed, and stopped after two.
     np.testing.assert_allclose(device.to_host(trail.levels), levels)
     shares = (levels + BASE_LEVEL / 2) / (1 + BASE_LEVEL / 2)
     np.testing.assert_allclose(device.to_host(trail.appeal), shares ** [[1], [2]])
