@@ -127,7 +127,7 @@ def _read_delimited(content: bytes, encoding: str, separator: str | None) -> She
     # The spare column shows up any later row that has too many fields.
     columns = columns or _parse(text, width + 1, sep=mark, skipinitialspace=spaced)
     numbers = np.arange(1, len(columns[0]) + 1)
-    if b'"' in utf8 and mark != " ":
+    if b'"' in utf8 and mark != " " and utf8.count(b"\n", 0, -1) >= len(numbers):
         _refuse_swallowed_rows(columns, mark, width)
     blank = blank_rows(columns)
     only_separators = rf'(?m)^[ "]*{re.escape(mark)}[ "{re.escape(mark)}]*\r?$'

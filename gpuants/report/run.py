@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from gpuants.data.dataset import Dataset
 from gpuants.data.features import listing
@@ -28,7 +27,6 @@ from gpuants.study.files import write_atomically
 from gpuants.study.run import Run
 
 _EXAMPLE_ROWS = 2000
-_ROWS_OF_AN_EXAMPLE = 3
 _FAR_FROM_THE_FIT = 3  # In scaled units.
 _KMEANS_ROWS = 20_000
 _MOST_KMEANS_CLUSTERS = 1000
@@ -124,7 +122,7 @@ def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: P
         [
             *dataset.source.account,
             *_shifted_columns(model, dataset.X),
-            f"Assigned {len(labels):,} rows to the clusters of {model_path}.",
+            f"Rows assigned to the clusters of {model_path}: {len(labels):,}.",
             "Rows in each cluster: " + listing([f"{c}: {n:,}" for c, n in sizes.items()], 30),
             _about_labels(path, dataset.source),
         ]
@@ -165,8 +163,7 @@ def _write_model(run: Run, folder: Path, profiles: Profiles, fill_values: np.nda
     centres = getattr(estimator, "cluster_centers_", None)
     if centres is None or metric == "path":
         rows = rows_of_every_cluster(profiles.members, _EXAMPLE_ROWS)
-        clusters, kind = labels[rows], "example"
-        points = _local_means(dataset.X[rows], clusters)
+        points, clusters, kind = dataset.X[rows], labels[rows], "example row"
     else:
         clusters, kind = profiles.clusters, "centre"
         points = np.asarray(centres, float)[clusters]
@@ -187,20 +184,12 @@ def _write_model(run: Run, folder: Path, profiles: Profiles, fill_values: np.nda
     if agreement < 1:
         text += f" On this data that rule differs from the fit in {1 - agreement:.2%} of rows."
     # Medoids are rows, and so is the mean of a cluster of one.
-    if kind == "centre" and getattr(estimator, "medoid_indices_", None) is not None:
-        text += " Its centres are medoids, so it holds the values of one row of each cluster."
-    elif lone := np.sum(profiles.sizes == 1):
-        text += f" It holds the values of each row that is alone in its cluster ({lone:,})."
+    are_rows = kind != "centre" or getattr(estimator, "medoid_indices_", None) is not None
+    if copied := len(points) if are_rows else np.sum(profiles.sizes == 1):
+        text += (
+            f" It holds the features of {copied:,} of your rows, so share it as you would those."
+        )
     return text
-
-
-def _local_means(X: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Each row averaged with its neighbours in its cluster, so that a model copies no table."""
-    means = np.empty_like(X)
-    for rows in pd.Series(clusters).groupby(clusters).indices.values():
-        ranks = np.arange(min(_ROWS_OF_AN_EXAMPLE, len(rows))) + 1
-        means[rows] = X[rows][KDTree(X[rows]).query(X[rows], ranks)[1]].mean(axis=1)
-    return means
 
 
 def _beside_kmeans(run: Run, profiles: Profiles) -> Section:

@@ -75,7 +75,13 @@ def test_the_page_is_complete_and_keeps_names_as_text(finished):
     assert all(f"<h2>{title}</h2>" in page for title in titles.split(","))
     assert "&lt;b&gt;宽度" in page
     assert not any(markup in page for markup in ("<b>", "<script", "http"))
-    for part in ("Chose k = 3", "row 52", "equal to that of k-means", "1 of 90 rows", "alone in"):
+    for part in (
+        "Chose k = 3",
+        "row 52",
+        "equal to that of k-means",
+        "1 of 90 rows",
+        "1 of your rows",
+    ):
         assert part in text
 
 
@@ -98,12 +104,12 @@ def test_a_later_file_in_other_units_is_flagged_and_a_missing_column_refused(fin
         apply_model(finished[0], {"path": later}, tmp_path)
 
 
-def test_a_model_of_shapes_copies_no_row(tmp_path):
+def test_a_model_of_shapes_says_that_it_holds_rows(tmp_path):
     X, _ = make_moons(200, noise=0.05, random_state=0)
     estimator = AntKMedoids(2, metric="path", random_state=0, device="cpu").fit(X)
-    write_run(Run(Dataset("moons", X, ["x", "y"]), estimator, "ant_kmedoids"), tmp_path, [])
+    text = write_run(Run(Dataset("moons", X, ["x", "y"]), estimator, "ant_kmedoids"), tmp_path, [])
     model = read_model(tmp_path)
-    assert cdist(model.points, X).min() > 1e-4
+    assert "200 of your rows" in text
     np.testing.assert_array_equal(model.assign(X), estimator.labels_)
 
 
