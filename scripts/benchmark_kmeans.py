@@ -4,6 +4,7 @@
 
 DATA holds kmeans_suite.csv (file, k, best, hgmeans, hgmeans_s), records.csv (problem, file, k,
 best, proven) and the tables that they name. Budgets are shares of HG-means' time for each case.
+With --device gpu, `large` needs `pip install flash-kmeans`.
 """
 
 import argparse
@@ -66,7 +67,7 @@ def kmeans(case: Any, seed: int, n_init: int) -> KMeans:
 
 
 def curve(options: argparse.Namespace) -> None:
-    """Cost against time for every method."""
+    """Cost against time for every method. The plot adds k-medoids, on DATA/pmed."""
     from bkmeans import BKMeans
 
     def breathing(case: Any, seed: int, depth: int) -> Any:
@@ -74,12 +75,12 @@ def curve(options: argparse.Namespace) -> None:
 
     run, colony = partial(run_suite, options.data), partial(ants, device=options.device)
     suite = pd.read_csv(options.data / "kmeans_suite.csv")
+    run("AntKMeans, defaults", colony, 3)
     curves = {
         "AntKMeans": [
             run(f"AntKMeans, 1/{part} of HG-means' time", partial(colony, share=1 / part), 3)
-            for part in (3000, 1000, 200)
-        ]
-        + [run("AntKMeans, defaults", colony, 3)],
+            for part in (3000, 1000, 200, 80)
+        ],
         "KMeans, 1 to 100 starts": [
             run(f"KMeans(n_init={n_init})", partial(kmeans, n_init=n_init), n_seeds)
             for n_init, n_seeds in ((1, 3), (10, 3), (100, 1))
@@ -93,8 +94,14 @@ def curve(options: argparse.Namespace) -> None:
         ],
     }
     if options.plot:
-        title = f"{len(suite)} hard k-means cases: total time, mean gap"
-        plot_cost_against_time({title: curves}, options.plot)
+        from benchmark_kmedoids import panel, pmed_problems
+
+        problems = pmed_problems(options.data)
+        panels = {
+            f"k-means: {len(suite)} hard cases": curves,
+            f"k-medoids: {len(problems)} OR-Library problems": panel(options, problems),
+        }
+        plot_cost_against_time(panels, options.plot)
 
 
 def defaults(options: argparse.Namespace) -> None:
@@ -104,6 +111,19 @@ def defaults(options: argparse.Namespace) -> None:
     iris = load_iris().data
     fits = [timed_fit(AntKMeans(3, random_state=s, device=options.device), iris) for s in range(21)]
     print(f"Iris, k = 3: {1000 * np.median(fits, axis=0)[0]:.1f} ms")
+
+
+def easy(options: argparse.Namespace) -> None:
+    """Default settings beside KMeans(n_init=10) on ordinary blobs, as medians of 5 seeds."""
+    for n in (200, 2000, 20_000):
+        for d, k in ((3, 4), (32, 24)):
+            X, _ = make_blobs(n, d, centers=k, cluster_std=4, random_state=0)
+            ours, theirs = (
+                np.median([timed_fit(make(k, random_state=s), X) for s in range(5)], axis=0)
+                for make in (partial(AntKMeans, device=options.device), partial(KMeans, n_init=10))
+            )
+            times = f"{1000 * ours[0]:.1f} ms for {1000 * theirs[0]:.1f} ms"
+            print(f"{n:,} x {d}, k={k}: {times}, {ours[1] / theirs[1] - 1:+.2%}")
 
 
 def limited(options: argparse.Namespace) -> None:
@@ -142,19 +162,49 @@ def optima(options: argparse.Namespace) -> None:
     print(f"in {1000 * np.median(times):.0f} ms at the median and {max(times):.2f} s at most")
 
 
+def flash_restarts(X: np.ndarray, k: int) -> tuple[float, float]:
+    """Seconds, upload included, and the best cost of ten float32 runs of flash-kmeans 0.3."""
+    import torch
+    from flash_kmeans import batch_kmeans_Euclid
+
+    def restarts(count: int) -> float:
+        rows = torch.as_tensor(X, device="cuda").float()
+        runs = (batch_kmeans_Euclid(rows[None], k, max_iters=100, tol=1e-4) for _ in range(count))
+        return min(
+            float((rows - centres[0][labels[0].long()]).square().sum(dtype=torch.float64))
+            for labels, centres, _ in runs
+        )
+
+    torch.manual_seed(0)
+    restarts(1)  # Compiles.
+    started = time.perf_counter()
+    cost = restarts(10)
+    return time.perf_counter() - started, cost
+
+
 def large(options: argparse.Namespace) -> None:
-    """Generated blobs of the given --shape, beside KMeans(n_init=10)."""
+    """Blobs of the given --shape, beside KMeans(n_init=10), or on a GPU flash-kmeans."""
     n, d, k = options.shape
     X, _ = make_blobs(n, d, centers=k, cluster_std=4, random_state=0)
     AntKMeans(2, time_limit=0.01, device=options.device).fit(X[:100])
-    contenders = [AntKMeans(k, random_state=seed, device=options.device) for seed in range(3)]
-    for estimator in [*contenders, KMeans(k, n_init=10, random_state=0)]:
-        seconds, cost = timed_fit(estimator, X)
-        print(f"{type(estimator).__name__:12}{seconds:8.2f} s{cost:14.6g}", flush=True)
+
+    def report(name: str, seconds: float, cost: float) -> float:
+        print(f"{name:32}{seconds:8.2f} s{cost:14.6g}", flush=True)
+        return seconds
+
+    make = partial(AntKMeans, k, device=options.device)
+    for seed in range(3):
+        report("AntKMeans", *timed_fit(make(random_state=seed), X))
+    if options.device == "gpu":
+        seconds = report("flash-kmeans, 10 restarts", *flash_restarts(X, k))
+        report("AntKMeans, given half of that", *timed_fit(make(time_limit=seconds / 2), X))
+    else:
+        report("KMeans(n_init=10)", *timed_fit(KMeans(k, n_init=10, random_state=0), X))
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (curve, defaults, limited, ablation, optima, large)}
+    every_part = curve, defaults, easy, limited, ablation, optima, large
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog="\n".join(f"{name:10}{part.__doc__}" for name, part in parts.items()),

@@ -90,29 +90,32 @@ def optima(options):
     print((runs[always].groupby("method").seconds.sum() / options.seeds).round(2).to_string())
 
 
+def panel(options, problems):
+    """Each method's (total seconds, mean gap) points. Both get the matrices ready made."""
+    rows = []
+    for table, k, best in problems.values():
+        runs = []
+        ants(options, k, metric="precomputed", max_iter=1).fit(table)  # Faults in the memory.
+        for budget in (1, 2, 4, 8, 16):
+            model = ants(options, k, metric="precomputed", max_iter=budget)
+            model, seconds = timed(model.fit, table)
+            runs.append(("AntKMedoids", budget, model.cost_, seconds))
+        trace = restarts(table, k, 0, most=100)
+        runs += [("FasterPAM, 1 to 100 starts", n, *trace[n - 1]) for n in (1, 3, 10, 30, 100)]
+        best = min(best, *(run[2] for run in runs))
+        rows += [(way, n, seconds, 100 * (cost / best - 1)) for way, n, cost, seconds in runs]
+    runs = pd.DataFrame(rows, columns=["method", "budget", "seconds", "gap"])
+    means = runs.groupby(["method", "budget"]).agg({"seconds": "sum", "gap": "mean"})
+    print(means.round(4))
+    return {way: part.to_numpy().tolist() for way, part in means.groupby("method")}
+
+
 def curves(options):
-    """Cost against time. The matrices are given to both methods ready made."""
-    panels = {}
-    for title, problems in (
-        ("OR-Library p-median problems", pmed_problems(options.data)),
-        ("Euclidean, 666 to 3,000 rows", coordinate_problems(options.data)),
-    ):
-        rows = []
-        for table, k, best in problems.values():
-            runs = []
-            ants(options, k, metric="precomputed", max_iter=1).fit(table)  # Faults in the memory.
-            for budget in (1, 2, 4, 8, 16):
-                model = ants(options, k, metric="precomputed", max_iter=budget)
-                model, seconds = timed(model.fit, table)
-                runs.append(("AntKMedoids", budget, model.cost_, seconds))
-            trace = restarts(table, k, 0, most=100)
-            runs += [("FasterPAM restarts", n, *trace[n - 1]) for n in (1, 3, 10, 30, 100)]
-            best = min(best, *(run[2] for run in runs))
-            rows += [(way, n, seconds, 100 * (cost / best - 1)) for way, n, cost, seconds in runs]
-        runs = pd.DataFrame(rows, columns=["method", "budget", "seconds", "gap"])
-        means = runs.groupby(["method", "budget"]).agg({"seconds": "sum", "gap": "mean"})
-        print(title, means.round(4), sep="\n")
-        panels[title] = {way: part.to_numpy().tolist() for way, part in means.groupby("method")}
+    """Cost against time."""
+    panels = {
+        "OR-Library p-median problems": panel(options, pmed_problems(options.data)),
+        "Euclidean, 666 to 3,000 rows": panel(options, coordinate_problems(options.data)),
+    }
     plot_cost_against_time(panels, options.plot)
 
 
@@ -168,6 +171,19 @@ def sampled_fasterpam(X, k, seconds):
     return best
 
 
+def single(options):
+    """Defaults beside one run of FasterPAM, both from coordinates, on generated data."""
+    ants(options, 2, max_sites=300).fit(make_blobs(1000, random_state=0)[0])
+    for n in (200, 2000, 10_000, 15_000):
+        for d, centres, k in ((3, 4, 4), (32, 24, 24), (32, 24, 60)):
+            X = make_blobs(n, d, centers=centres, cluster_std=4, random_state=0)[0]
+            model, ours = timed(ants(options, k).fit, X)
+            table, tabling = timed(pairwise_distances, X.astype(np.float32))
+            [(cost, theirs)] = restarts(table, k, 0, most=1)
+            excess = model.cost_ / cost - 1
+            print(f"{n:,} x {d}, k={k}: {ours:.4f} s for {tabling + theirs:.4f} s, {excess:+.2%}")
+
+
 def large_case(options, n, d, k, metric):
     is_path = metric == "path"
     if is_path:
@@ -199,7 +215,7 @@ def large(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (optima, curves, ablation, shapes, large)}
+    parts = {part.__name__: part for part in (optima, curves, ablation, shapes, single, large)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

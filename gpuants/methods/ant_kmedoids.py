@@ -26,6 +26,8 @@ _LEAST_WEIGHT = 1e-30  # Of the largest: float32 must not round a weight to 0.
 _PATIENCE_ENTRIES, _PATIENCE_RANGE = 4e7, (2, 40)
 # Once so many ants or more all have one cost, the problem is probably easy.
 _QUORUM, _SHARE_IF_AGREED = 4, 0.25
+# Sites can cost 1% more than all rows do, so they are for data whose table is a burden.
+_MOST_ROWS_A_TABLE, _USUAL_SITES = 12_000, 5000
 
 
 class AntKMedoids(MedoidEstimator):
@@ -50,9 +52,10 @@ class AntKMedoids(MedoidEstimator):
         Also stop after so many seconds of search, or at this cost.
     alpha, evaporation : float
         The pheromone's power (0 turns it off), and the share of it that each iteration renews.
-    max_sites : int
+    max_sites : int or "auto"
         With more rows than this, the colony runs on so many weighted rows that stand for the
-        rest. Its medoids are then refined on all rows.
+        rest. Its medoids are then refined on all rows. "auto" takes all of up to 12,000 rows
+        (5,000 under the path metric), and 5,000 of any more.
 
     Attributes
     ----------
@@ -74,13 +77,13 @@ class AntKMedoids(MedoidEstimator):
         "metric": MEDOID_METRICS,
         "n_iter_no_change": whole(1) | one_of("auto"),
         "tol": between(0, 0.5),
-        "max_sites": whole(32, 100_000),
+        "max_sites": whole(32, 100_000) | one_of("auto"),
     }
     _takes_weights = True
 
     n_ants: int
     n_iter_no_change: int | str
-    max_sites: int
+    max_sites: int | str
 
     def __init__(
         self,
@@ -96,7 +99,7 @@ class AntKMedoids(MedoidEstimator):
         target_cost: float | None = None,
         alpha: float = 1.0,
         evaporation: float = 0.3,
-        max_sites: int = 5000,
+        max_sites: int | str = "auto",
         k_range: tuple[int, int] = (2, 10),
         record_every: int | None = None,
         device: str = "auto",
@@ -111,7 +114,11 @@ class AntKMedoids(MedoidEstimator):
         return self
 
     def _n_sites(self, n_rows: int) -> int:
-        return min(n_rows, max(int(self.max_sites), 2 * int(self.n_clusters)))
+        most = self.max_sites
+        if most == "auto":
+            is_affordable = n_rows <= _MOST_ROWS_A_TABLE and self.metric != "path"
+            most = n_rows if is_affordable else _USUAL_SITES
+        return min(n_rows, max(int(most), 2 * int(self.n_clusters)))
 
     def _patience(self, n_sites: int) -> tuple[int, int]:
         """While the ants' costs differ, and once they agree."""

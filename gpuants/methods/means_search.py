@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Array, Device, in_order
-from gpuants.methods.lloyd import assign
+from gpuants.methods.lloyd import assign, lloyd
 from gpuants.methods.means_sample import Sample
 from gpuants.ops import means_nest as columns
 from gpuants.ops.means_ants import ant_bytes, ant_nanoseconds, new_ants, plan_ants
@@ -20,6 +20,8 @@ NEVER = 2**62
 _PATIENCE_WITH_TIME_LIMIT = 100
 _USUAL_ANTS = 16
 _GPU_ANTS = 256
+# One warp settles the start, a row at a time. Lloyd steps, which fill a card, do most of it.
+_LEAST_ROWS_FOR_LLOYD, _LLOYD_GAIN = 4096, 1e-4
 _FURTHEST_START = 1e150  # Its square is finite.
 # Tries for each cluster: before annealing starts, and the range of the default patience.
 _COLD_TRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 20, 12, 200
@@ -142,6 +144,10 @@ class MeansSearch:
                 reach = _FURTHEST_START * colony.sample.unit
                 given = colony.centres.clip(-reach, reach) / colony.sample.unit
                 centres[c, : n_clusters[c]] = device.xp.asarray(given)
+            if device.is_gpu and n_rows[c] >= _LEAST_ROWS_FOR_LLOYD:
+                rows, own = (c, slice(n_rows[c])), centres[c, : n_clusters[c]]
+                found = lloyd(device, points[rows], weights[rows], own, _LLOYD_GAIN, 0, np.inf)
+                own[:] = device.xp.asarray(found.centres)
         labels, _ = nearest_centres(device, points, centres, n_clusters)
         on_host = device.to_host(labels)
         for c, (n, k) in enumerate(zip(n_rows, n_clusters, strict=True)):

@@ -129,6 +129,13 @@ def test_a_sample_a_useless_start_and_transform_on_each_device(device, monkeypat
     assert adjusted_rand_score(BLOB_LABELS, model.labels_) == 1
 
 
+def test_the_gpu_starts_large_searches_with_lloyd_steps(gpu, monkeypatch):
+    monkeypatch.setattr("gpuants.methods.means_search._LEAST_ROWS_FOR_LLOYD", 100)
+    line = np.arange(100.0)[:, None].repeat(2, axis=1)
+    model = ant_kmeans(2, device="gpu", init=line[:2], n_ants=1, target_cost=1e9).fit(line)
+    assert model.inertia_ == pytest.approx(KMeans(2, init=line[:2]).fit(line).inertia_, rel=2e-3)
+
+
 def test_a_sample_keeps_rare_distant_groups():
     centres = [[0, 0], [9, 0], [2000, 0], [0, 3000], [1e12, 0]]
     X, truth = make_blobs([10_000, 10_000, 3, 2, 1], centers=centres, random_state=0)

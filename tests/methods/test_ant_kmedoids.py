@@ -119,6 +119,13 @@ def test_sites_come_close_to_the_whole_table_and_keep_a_small_far_group(metric, 
     assert fitted.cost_ == pytest.approx(model(5, metric=metric).fit(given).cost_, rel=1e-3)
 
 
+def test_sites_are_only_for_rows_whose_table_is_a_burden(monkeypatch):
+    monkeypatch.setattr("gpuants.methods.ant_kmedoids._MOST_ROWS_A_TABLE", 200)
+    monkeypatch.setattr("gpuants.methods.ant_kmedoids._USUAL_SITES", 40)
+    for n, max_sites in ((200, 200), (201, 40)):
+        assert_same(model(9).fit(cloud(n)), model(9, max_sites=max_sites).fit(cloud(n)))
+
+
 def test_stopping_rules_and_snapshots():
     X = cloud(300)
     full = model(30, record_every=2).fit(X)
