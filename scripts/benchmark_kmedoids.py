@@ -7,7 +7,7 @@ shapes/ (CSV tables, with any true classes in a `label` column).
 """
 
 import argparse
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -192,7 +192,8 @@ def large_case(options, n, d, k, metric):
         X, truth = make_blobs(n, d, centers=k, cluster_std=4, random_state=0)
     ants(options, 2, metric=metric, max_sites=300).fit(X[:1000])
     model, seconds = timed(ants(options, k, metric=metric).fit, X)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts in kB.
+    # getrusage would report the parent's peak, if that is higher.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
     if is_path:
         verdict = f"ARI {adjusted_rand_score(truth, model.labels_):.3f}"
     else:

@@ -10,7 +10,7 @@ from gpuants.backend.device import Device
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
 from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
-from gpuants.methods.medoid_sites import choose_sites, ending_at, put_near_together, recentre
+from gpuants.methods.medoid_sites import choose_sites, ending_at, ordered_table, recentre
 from gpuants.methods.parameters import Rule, between, one_of, whole
 from gpuants.methods.path_graph import PathGraph
 from gpuants.methods.ranked_search import colonies_of, search
@@ -167,7 +167,7 @@ class AntKMedoids(MedoidEstimator):
 
 def _fit_group(batch: Batch, n_sites: int) -> None:
     data, device, n = batch.data, batch.device, len(batch.data)
-    table_bytes = 12 * padded(n_sites) ** 2  # Building it takes a second copy, perhaps in float64.
+    table_bytes = 12 * padded(n_sites) ** 2  # Building it can take a second copy, in float64.
     if table_bytes > device.free_memory():
         raise ValueError(
             f"a table of {n_sites:,} sites needs {table_bytes / 2**30:,.1f} GiB, which is more "
@@ -179,8 +179,7 @@ def _fit_group(batch: Batch, n_sites: int) -> None:
     if n_sites < n:
         sites, _, summed = choose_sites(device, data, weights[0], n_sites)
         site_weights = np.broadcast_to(summed, (len(batch), len(sites)))
-    table = data.table(device, sites)
-    order = put_near_together(device, table, len(sites))
+    table, order = ordered_table(device, data, sites)
     deadline = time.perf_counter() + (batch.settings.time_limit or np.inf)
     found = _run_colonies(batch, table, sites[order], site_weights[:, order])
     del table

@@ -53,19 +53,31 @@ def choose_sites(
     return Sites(rows, cells, np.bincount(cells, weights))
 
 
-def put_near_together(device: Device, table: Array, n: int) -> np.ndarray:
-    """Renumber a padded table's `n` objects in place, and return their old numbers."""
+def ordered_table(
+    device: Device, distances: RowDistances | PathGraph, sites: np.ndarray
+) -> tuple[Array, np.ndarray]:
+    """The padded table of `sites[order]`, in which near ones are numbered together, and `order`."""
+    n, landmarks = len(sites), sites[::_ROWS_A_LANDMARK]
     if n < _LEAST_ROWS_TO_ORDER:
-        return np.arange(n)
-    to_landmarks = device.to_host(table[:n, :n:_ROWS_A_LANDMARK])
-    among = to_landmarks[::_ROWS_A_LANDMARK]
-    ranks = np.argsort(leaves_list(linkage(among[np.triu_indices(len(among), 1)], "average")))
-    order = np.argsort(ranks[to_landmarks.argmin(axis=1)], kind="stable")
+        return distances.table(device, sites), np.arange(n)
+    if isinstance(distances, RowDistances) and distances.source is not None:
+        blocks = distances.blocks(device, sites, landmarks)
+        order = _near_order(np.vstack([device.to_host(each) for each in blocks]), len(landmarks))
+        return distances.table(device, sites[order]), order
+    # Without coordinates the table comes first, and renumbering it takes a second copy.
+    table = distances.table(device, sites)
+    order = _near_order(device.to_host(table[:n, :n:_ROWS_A_LANDMARK]), len(landmarks))
     with_padding = device.xp.asarray(np.r_[order, n : len(table)])
     by_rows = table.take(with_padding, axis=0)
     for start in range(0, len(table), 256):  # In bands, to spare a third copy.
         table[start : start + 256] = by_rows[start : start + 256].take(with_padding, axis=1)
-    return order
+    return table, order
+
+
+def _near_order(to_landmarks: np.ndarray, n_landmarks: int) -> np.ndarray:
+    among = to_landmarks[::_ROWS_A_LANDMARK][np.triu_indices(n_landmarks, 1)]
+    ranks = np.argsort(leaves_list(linkage(among, "average")))
+    return np.argsort(ranks[to_landmarks.argmin(axis=1)], kind="stable")
 
 
 def ending_at(history: np.ndarray, cost: float) -> np.ndarray:
