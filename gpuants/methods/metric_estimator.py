@@ -13,14 +13,29 @@ from gpuants.ops.distances import nearest_centres
 from gpuants.ops.space import Space, make_space
 
 
-class MetricEstimator(ClusterMixin, AntEstimator):
-    """Its prepared data is a Space."""
+class WithMetric(AntEstimator):
+    """An estimator with `metric` and `p`."""
 
     _prepared_by: ClassVar[tuple[str, ...]] = ("metric", "p")
 
-    n_clusters: Any
     metric: str
     p: float | None
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.p is not None and self.metric != "minkowski":
+            raise ValueError(f"p={self.p} needs metric='minkowski', but metric is {self.metric!r}")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+
+class MetricEstimator(ClusterMixin, WithMetric):
+    """Its prepared data is a Space."""
+
+    n_clusters: Any
     cluster_centers_: np.ndarray
     medoid_indices_: np.ndarray
 
@@ -37,18 +52,8 @@ class MetricEstimator(ClusterMixin, AntEstimator):
         device = select_device("cpu" if self.device == "cpu" else "auto")
         return nearest_centres(device, X, self.cluster_centers_, self.metric, self.p)
 
-    def check_params(self) -> None:
-        super().check_params()
-        if self.p is not None and self.metric != "minkowski":
-            raise ValueError(f"p={self.p} needs metric='minkowski', but metric is {self.metric!r}")
-
     def _prepare(self, X: Any) -> Space:
         return make_space(self._validated(X), self.metric, self.p)
 
     def _check_data(self, data: Space) -> None:
         data.check_n_clusters(self.n_clusters)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
 
 from gpuants.methods.grid_ants import GRID_RULES, GridAnts
+from gpuants.methods.metric_estimator import WithMetric
 from gpuants.methods.parameters import one_of
 from gpuants.ops.dissimilarity import Dissimilarity, dissimilarities, make_dissimilarity
 from gpuants.ops.space import COSINE, MINKOWSKI_ORDERS, Space, make_space
@@ -51,18 +51,9 @@ class MeasuredObjects:
         return float(largest @ np.linalg.norm(gaps / largest, space.order, axis=0) * space.unit)
 
 
-class MetricGridAnts(GridAnts):
+class MetricGridAnts(GridAnts, WithMetric):
     cost_name = "total_distance"
     _rules = GRID_RULES | {"metric": one_of(*MINKOWSKI_ORDERS, "cosine", "precomputed")}
-    _prepared_by: ClassVar[tuple[str, ...]] = ("metric", "p")
-
-    metric: str
-    p: float | None
-
-    def check_params(self) -> None:
-        super().check_params()
-        if self.p is not None and self.metric != "minkowski":
-            raise ValueError(f"p={self.p} needs metric='minkowski', but metric is {self.metric!r}")
 
     def _prepare(self, X: Any) -> MeasuredObjects:
         X = self._validated(X)
@@ -70,8 +61,3 @@ class MetricGridAnts(GridAnts):
         return MeasuredObjects(
             space, make_dissimilarity(space, X, getattr(self, "cosine_weight", 0))
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuants.backend.cores import over_cores
+from gpuants.backend.cores import core_count, over_cores
 from gpuants.backend.device import Array, Device, Step, in_order
 from gpuants.backend.jit import twin
 from gpuants.backend.lanes import (
@@ -36,6 +36,8 @@ def plan_silhouettes(
     """
     n_objects, others = space.n_objects, space.rows[: space.n_objects]
     width = min(space.stride, padded(1 + TILE_BYTES[device.name] // (n_objects * others.itemsize)))
+    if width < space.stride and not device.is_gpu:
+        width = min(width, LANES * core_count())  # A narrow tile stays in the cache.
     tile = device.xp.empty((n_objects, width), others.dtype)
     parts = device.xp.zeros((*ants.costs.shape, 1, space.stride // LANES))
     steps = []
