@@ -18,9 +18,9 @@ extern "C" __global__ void medoid_appeal(
       milestone[c] = colony.best_cost, stalled[c] = 0;
     else
       ++stalled[c];
-    bool agree = true;
-    for (int ant = 0; ant < n_ants; ++ant) agree &= costs[c * n_ants + ant] <= colony.best_cost;
-    if (stalled[c] >= patience[2 * c + agree] || colony.best_cost == 0) colonies[c].status = STOPPED;
+    bool is_easy = stalled[c] + 1 >= colony.n_iter;
+    for (int ant = 0; ant < n_ants; ++ant) is_easy &= costs[c * n_ants + ant] <= colony.best_cost;
+    if (stalled[c] >= patience[2 * c + is_easy] || colony.best_cost == 0) colonies[c].status = STOPPED;
   }
   // All deposits are equal, so their order cannot change a sum.
   for (long long task = threadIdx.x; task < n_ants * colony.n_clusters; task += blockDim.x) {

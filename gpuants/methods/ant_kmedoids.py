@@ -47,7 +47,7 @@ class AntKMedoids(MedoidEstimator):
     n_iter_no_change : int or "auto"
         Stop after so many iterations that lower the cost by less than the share `tol` in all.
         "auto" waits longer for more clusters, and less long on more rows. Without a `time_limit`
-        it waits a quarter as long once all the ants have one cost.
+        it waits a quarter as long once all the ants agree with the first iteration's best.
     time_limit, target_cost : float, optional
         Also stop after so many seconds of search, or at this cost.
     alpha, evaporation : float
@@ -121,7 +121,7 @@ class AntKMedoids(MedoidEstimator):
         return min(n_rows, max(int(most), 2 * int(self.n_clusters)))
 
     def _patience(self, n_sites: int) -> tuple[int, int]:
-        """While the ants' costs differ, and once they agree."""
+        """In general, and once all the ants agree with the first iteration's best."""
         if self.n_clusters == 1:  # The first swap is the best of all.
             return 0, 0
         if self.n_iter_no_change != "auto":

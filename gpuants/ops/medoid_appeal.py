@@ -18,8 +18,8 @@ _THREADS = 128
 class Trail(NamedTuple):
     levels: Array  # (colonies, objects) float64: the fading share of ants with a medoid there.
     appeal: Array  # (colonies, objects) float64: the level to the power of alpha, at most 1.
-    # (colonies, 2) int32: the iterations without progress that stop a colony whose ants' costs
-    # differ, and one whose ants agree.
+    # (colonies, 2) int32: the iterations without progress that stop a colony, and those that
+    # stop an easy one: all its ants have one cost, which the first iteration found.
     patience: Array
     tolerance: Array  # (colonies,) float64: the share of the cost that counts as progress.
     milestone: Array  # (colonies,) float64: the cost at the latest progress,
@@ -81,10 +81,10 @@ def _appeal(
             milestone[c], stalled[c] = colony.best_cost, 0
         else:
             stalled[c] += 1
-        agree = 1
+        is_easy = int(stalled[c] + 1 >= colony.n_iter)
         for ant in range(n_ants):
-            agree &= costs[c, ant] <= colony.best_cost
-        if stalled[c] >= patience[c, agree] or colony.best_cost == 0:
+            is_easy &= costs[c, ant] <= colony.best_cost
+        if stalled[c] >= patience[c, is_easy] or colony.best_cost == 0:
             colony.status = STOPPED
         evaporation, alpha = np.float64(colony.evaporation), np.float64(colony.alpha)
         for item in range(n):

@@ -55,6 +55,14 @@ def test_the_kernel_takes_the_same_steps_as_its_twin(cpu, gpu, reverse_threads, 
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), name)
 
 
+def test_ants_that_agree_after_late_progress_keep_their_patience(device):
+    colonies = make_colonies(device, 2, n_clusters=1, best_cost=7.0, n_iter=[1, 2])
+    trail = make_trail(device, 4, np.array([[5, 0], [5, 0]]), np.zeros(2))
+    medoids, costs = device.xp.zeros((2, 2, 1), np.int32), device.xp.full((2, 2), 7.0)
+    plan_appeal(device, colonies, medoids, costs, trail)()
+    assert list(read_colonies(device, colonies)["status"] == STOPPED) == [True, False]
+
+
 def test_the_trail_follows_the_ants_and_a_stall_stops_the_colony(device):
     fields = {"n_clusters": 2, "evaporation": 0.5, "alpha": [1, 2], "best_cost": 7.0}
     colonies = make_colonies(device, 2, **fields)
