@@ -28,7 +28,7 @@ def plan_spread_medoids(
         return over_cores(_spread, n_tasks, 1.0 * objects.size * n, arrays)
     pitch = space.stride * (len(space.weights) > 1)
     args = *arrays, device.xp.empty((n_tasks, n)), n, pitch, n_ants, k
-    defines = {"THREADS": _THREADS, "NEAREST": repr(_NEAREST)}
+    defines: dict[str, Any] = {"THREADS": _THREADS, "NEAREST": repr(_NEAREST)}
     return device.bind("spread_medoids", "spread_medoids", n_tasks, _THREADS, args, 0, **defines)
 
 
