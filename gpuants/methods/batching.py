@@ -21,6 +21,7 @@ Progress: TypeAlias = Callable[[float], None]  # Told the share of the work that
 _BATCH_SHARE_OF_MEMORY = 0.5
 # Beyond this a larger batch gains nothing on a CPU, and falls out of its caches.
 _CPU_BATCH_BYTES = 2**28
+_LARGEST_WEIGHT = 1e100  # Weighted costs must not overflow.
 
 
 @dataclass
@@ -146,6 +147,10 @@ def _checked_weights(
     weights = np.atleast_2d(weights)
     if not (np.isfinite(weights).all() and (weights >= 0).all()):
         raise ValueError("sample_weight has a negative, infinite or NaN value")
+    if weights.max() > _LARGEST_WEIGHT:
+        raise ValueError(
+            f"sample_weight must be at most {_LARGEST_WEIGHT:g}, got {weights.max():g}"
+        )
     if not weights.any(axis=1).all():
         raise ValueError("sample_weight must contain at least one non-zero weight")
     return weights
