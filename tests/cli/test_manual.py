@@ -53,7 +53,9 @@ def test_commands_run(page, command, request):
     for line in lines:
         if "..." not in line and "+experiment" not in line:  # Experiments have their own test.
             outcome = command(line.replace("RUN_FOLDER", str(folder)))
-            assert "--help" in line or (folder := outcome.folder).is_dir()
+            if "--help" not in line:
+                folder = outcome.folder
+                assert folder.is_dir()
 
 
 @every_page
