@@ -175,9 +175,9 @@ def _draw_any(
         by_lane += load(weights, (city, first)) * load(is_open, (ant, first))
     store(sums, 0, by_lane)
     total = np.float32(0)
-    for lane in range(LANES):
-        total += sums[lane]
-        sums[lane] = total
+    for slot in range(LANES):
+        total += sums[slot]
+        sums[slot] = total
     if total == 0:
         return -1
     lane = np.int64(_slot_reaching(sums, LANES, uniform(key, draw + _EDGE) * total))
