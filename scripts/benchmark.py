@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from array_acoc import NumpyColony
-from benchmark_sweep import timed
 from sklearn.base import clone
+from timing import timed
 
 import gpuants
 from gpuants.methods.baselines import KMeansBaseline, KMedoidsBaseline, SpectralBaseline

@@ -14,6 +14,7 @@ import numpy as np
 from array_acoc import CardColony, NumpyColony
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_moons
+from timing import fastest
 
 from gpuants import ACOC, MACOC, Shelokar, fit_many
 from gpuants.backend.device import select_device
@@ -21,16 +22,6 @@ from gpuants.ops.distances import plan_distances
 from gpuants.ops.space import make_space
 
 SIZES = [(1_000_000, 2, 2), (200_000, 4, 5), (100_000, 8, 8), (50_000, 64, 50)]
-
-
-def fastest(run, repeats=3):
-    """Seconds, after one run that compiles."""
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - started)
-    return min(times[1:])
 
 
 def iterations(device, baselines, n_ants):

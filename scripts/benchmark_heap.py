@@ -11,11 +11,11 @@ import random
 from functools import partial
 
 import numpy as np
-from benchmark_acoc import fastest
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.preprocessing import minmax_scale
+from timing import fastest
 
 from gpuants import GA2C2A, FuzzyAnts, GeneticClustering, HeapAnts, fit_many
 from gpuants.backend.device import select_device

@@ -8,30 +8,13 @@ It writes no report. It runs fewer seeds, and its time after start-up is scaled 
 
 import argparse
 import json
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
-import psutil
+from timing import timed
 
 GRID = ["method.alpha=0.5,1,1.5,2", "method.beta=0.5,1,1.2,2,3", "method.max_iter=100"]
 SETTINGS = 20
-
-
-def timed(arguments):
-    """The command's seconds and peak memory in MB, run in an empty folder."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log)
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-        if process.returncode:
-            log.seek(0)
-            raise subprocess.SubprocessError(log.read().decode())
-        return time.perf_counter() - started, peak / 1e6
 
 
 def launch_job_by_job():

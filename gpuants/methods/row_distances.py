@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from gpuants.backend.device import Array, Device
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.medoid_search import TABLE_CEILING
-from gpuants.ops.space import Space, padded, unscaled_space
+from gpuants.ops.space import Space, mirrored_tiles, padded, unscaled_space
 
 # A block of distances stays within a CPU's cache, or is worth a GPU's launch.
 _BLOCK_SIZE = {"cpu": 2**20, "gpu": 2**26}
@@ -105,4 +105,7 @@ class RowDistances:
         table = np.zeros((stride, stride), np.float32)
         np.minimum(given, TABLE_CEILING, out=table[:n, :n])
         np.fill_diagonal(table, 0)
-        return device.xp.asarray(np.minimum(table, table.T, order="C"))
+        for rows, columns in mirrored_tiles(stride):
+            table[rows, columns] = least = np.minimum(table[rows, columns], table[columns, rows].T)
+            table[columns, rows] = least.T
+        return device.xp.asarray(table)

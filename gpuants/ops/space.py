@@ -1,7 +1,9 @@
 """The objects and their metric, scaled so that float32 is safe, and laid out for the operations."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,16 +180,22 @@ def _table_space(distances: np.ndarray) -> Space:
             f"precomputed distances must be 0 on the diagonal, but row "
             f"{table.diagonal().argmax()} has {distances.diagonal().max():g}"
         )
-    for start in range(0, len(table), 256):
-        band = slice(start, start + 256)
-        differs = ~np.isclose(table[band, start:], table[start:, band].T, rtol=1e-4, atol=1e-4)
+    for rows, columns in mirrored_tiles(len(table)):
+        upper, lower = table[rows, columns], table[columns, rows].T
+        differs = np.abs(upper - lower) > 1e-4 * (1 + upper)
         if differs.any():
-            row, column = np.argwhere(differs)[0] + start
+            row, column = np.argwhere(differs)[0] + (rows.start, columns.start)
             raise ValueError(
                 f"precomputed distances must be symmetric, but [{row}, {column}] is "
                 f"{distances[row, column]:g} and [{column}, {row}] is {distances[column, row]:g}"
             )
     return Space(np.arange(len(table), dtype=np.float64)[:, None], TABLE, unit=unit, table=table)
+
+
+def mirrored_tiles(size: int) -> Iterator[tuple[slice, slice]]:
+    """The upper half of a square, in tiles that stay in cache together with their mirror images."""
+    bands = [slice(start, start + 192) for start in range(0, size, 192)]
+    return combinations_with_replacement(bands, 2)
 
 
 def _typical(distances: np.ndarray) -> float:

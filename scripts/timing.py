@@ -1,0 +1,32 @@
+"""Clocks that the benchmarks share."""
+
+import subprocess
+import sys
+import tempfile
+import time
+
+import psutil
+
+
+def fastest(run, repeats=3):
+    """Seconds, after one run that compiles."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - started)
+    return min(times[1:])
+
+
+def timed(arguments):
+    """The command's seconds and peak memory in MB, run in an empty folder."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log)
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        if process.returncode:
+            log.seek(0)
+            raise subprocess.SubprocessError(log.read().decode())
+        return time.perf_counter() - started, peak / 1e6
