@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuants.backend.device import Step
+from gpuants.backend.device import Device, Step
 from gpuants.methods.batching import Batch
 from gpuants.methods.metric_grid_ants import MeasuredObjects, MetricGridAnts
 from gpuants.methods.parameters import NONE
-from gpuants.ops.grid_atta import FINAL_RADIUS, SCALE_STEP, SCALE_UNIT, plan_atta_ants
+from gpuants.ops.grid_atta import (
+    FINAL_RADIUS,
+    SCALE_STEP,
+    SCALE_UNIT,
+    SUMMARY_BYTES,
+    plan_atta_ants,
+)
 from gpuants.ops.grid_readout import link_clusters, lone_objects, place_loads
 from gpuants.ops.grid_world import LOAD, SCALE, World
 from gpuants.ops.torus import EMPTY
@@ -56,6 +62,10 @@ class ATTA(MetricGridAnts):
     @property
     def _window_side(self) -> int:
         return 2 * FINAL_RADIUS + 1
+
+    def _colony_bytes(self, data: MeasuredObjects, device: Device) -> int:
+        summaries = 0 if device.is_gpu else SUMMARY_BYTES * len(data)
+        return super()._colony_bytes(data, device) + summaries
 
     @classmethod
     def _plan(cls, batch: Batch, world: World, max_iter: np.ndarray) -> Step:

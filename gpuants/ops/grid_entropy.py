@@ -8,6 +8,7 @@ from scipy.special import xlogy
 from gpuants.backend.device import Device, Step
 from gpuants.backend.draws import below
 from gpuants.backend.jit import inline, twin
+from gpuants.ops.grid_window import list_around
 from gpuants.ops.grid_world import (
     CELL,
     DRAWS,
@@ -20,7 +21,7 @@ from gpuants.ops.grid_world import (
     colony_of,
     settle,
 )
-from gpuants.ops.torus import EMPTY, row_and_column, wrapped
+from gpuants.ops.torus import EMPTY
 
 ENTROPY_TOLERANCE = 1e-9  # As in kernels/grid_entropy.cu.
 
@@ -65,7 +66,7 @@ def _sort(
                 cell, load = colony.ants[ant, CELL], colony.ants[ant, LOAD]
                 found, wanted = colony.grid[cell], EMPTY
                 if (load == EMPTY) != (found == EMPTY):
-                    others = members[index, : _gather(colony, cell, radius, members[index])]
+                    others = members[index, : list_around(colony, cell, radius, members[index])]
                     rise = _entropy_rise(codes, others, max(load, found), tables, counts[index])
                     if (rise if load == EMPTY else -rise) > ENTROPY_TOLERANCE:
                         wanted = cell
@@ -73,21 +74,6 @@ def _sort(
             for ant in range(len(colony.ants)):
                 settle(colony, ant, first_ant)
                 colony.ants[ant, CELL] = below(key, ant * DRAWS + 1, len(colony.grid))
-
-
-@inline
-def _gather(colony: Any, cell: Any, radius: int, members: Any) -> Any:
-    """List the objects round `cell` in `members`, and return their number."""
-    row, column = row_and_column(cell, colony.side)
-    count = np.uint64(0)
-    for d_row in range(-radius, radius + 1):
-        start = wrapped(row + d_row, colony.side) * colony.side
-        for d_column in range(-radius, radius + 1):
-            other_cell = start + wrapped(column + d_column, colony.side)
-            other = colony.grid[np.uint64(other_cell)]
-            members[count] = other
-            count += np.uint64((other != EMPTY) & (other_cell != cell))
-    return np.int64(count)
 
 
 @inline

@@ -44,6 +44,21 @@ def similarity_around(
 
 
 @inline
+def list_around(colony: Any, cell: Any, radius: int, members: Any) -> Any:
+    """List the objects round `cell` in `members`, and return their number."""
+    row, column = row_and_column(cell, colony.side)
+    count = np.uint64(0)
+    for d_row in range(-radius, radius + 1):
+        start = wrapped(row + d_row, colony.side) * colony.side
+        for d_column in range(-radius, radius + 1):
+            other_cell = start + wrapped(column + d_column, colony.side)
+            other = colony.grid[np.uint64(other_cell)]
+            members[count] = other
+            count += np.uint64((other != EMPTY) & (other_cell != cell))
+    return np.int64(count)
+
+
+@inline
 def _occupied(grid: Any, row_start: Any, left: Any, width: int, side: int) -> Any:
     """A bit for each of `width` cells from column `left`. It reads up to 31 cells past them."""
     bits = np.int64(mask_bits(load(grid, row_start + left) > EMPTY))

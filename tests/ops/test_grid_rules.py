@@ -108,6 +108,22 @@ def test_atta_drops_by_the_fourth_power(cpu, iteration, radius, scale):
     assert_happens_by_chance(world.cells[:, 0] != EMPTY, np.minimum(density, 1) ** 4)
 
 
+@pytest.mark.parametrize("scale", [0.3, 0.95])
+def test_atta_acts_the_same_without_its_summaries(cpu, scale):
+    """A new plan knows no window, so it must look at each one that it tries."""
+    kept, renewed = worlds = [world_of(cpu, 3, 4) for _ in range(2)]
+    settings = MEASURE, np.full(3, 1000), 7, 0
+    for world in worlds:
+        world.ants[..., SCALE] = round(scale * SCALE_UNIT)
+    kept.clock[:] = 0, 1000
+    plan_atta_ants(cpu, kept, *settings)()
+    for iteration in range(1000):
+        renewed.clock[:] = iteration, iteration + 1
+        plan_atta_ants(cpu, renewed, *settings)()
+    np.testing.assert_array_equal(kept.cells, renewed.cells)
+    np.testing.assert_array_equal(kept.ants, renewed.ants)
+
+
 @pytest.mark.parametrize("loaded", [False, True])
 def test_entropy_ants_act_exactly_when_entropy_falls(cpu, loaded):
     codes = np.random.default_rng(1).integers(0, [2, 3, 12], (len(X), 3)).astype(np.int16)
