@@ -60,7 +60,7 @@ class Colonies:
         cities = batch.data.cities(batch.settings.n_candidates)
         n_colonies, n_ants, n_cities = len(batch), self.recipe.n_ants, len(cities)
         self.cities = cities.on(device)
-        self.unit = batch.data.length(nearest_neighbour_tour(cities)) or 1.0
+        self.unit = batch.data.length(nearest_neighbour_tour(cities.table, cities.rule)) or 1.0
         self._evaporation = batch.values("evaporation", np.float32, self.recipe.evaporation)
         endless = np.iinfo(np.int32).max
         max_iter = batch.values(
@@ -128,12 +128,14 @@ class Colonies:
         else:
             ends = city_of_spot[cities.candidates[:, : cities.n_candidates]]
             is_edge = np.ones(ends.shape, bool)
-        columns = ends[is_edge].astype(np.int32)
+        in_order = np.argsort(city_of_spot)
+        is_edge = is_edge[in_order]
+        columns = ends[in_order][is_edge].astype(np.int32)
         starts = np.zeros(problem.n_cities + 1, np.int32)
         starts[city_of_spot + 1] = is_edge[0].sum()
         np.cumsum(starts, out=starts)
         for trails in device.to_host(self.trails.pheromone):
-            levels = trails[:, : ends.shape[1]][is_edge].astype(np.float64) / self.unit
+            levels = trails[in_order, : ends.shape[1]][is_edge].astype(np.float64) / self.unit
             yield csr_array((levels, columns.copy(), starts.copy()), (problem.n_cities,) * 2)
 
     def _lay_first_trails(self, lay_trails: Step) -> None:

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gpuants.ops.cities import MATRIX, PLANE_RULES, Cities, edge_lengths, with_candidates
+from gpuants.ops.cities import (
+    MATRIX,
+    PLANE_RULES,
+    Cities,
+    edge_lengths,
+    nearest_neighbour_tour,
+    with_candidates,
+)
 
 _SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}
 TSPLIB_METRICS = ("euc_2d", "ceil_2d", "att", "geo")
@@ -14,6 +21,7 @@ METRICS = (*_SCIPY_NAMES, "precomputed", *TSPLIB_METRICS)
 MOST_CITIES = 50_000
 MOST_CITIES_IN_A_MATRIX = 15_000
 _ROWS_AT_ONCE = 128
+_MOST_SPOTS_IN_CACHE = 1024
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,10 @@ def make_problem(X: np.ndarray, metric: str) -> Problem:
             f"got {n_cities:,}"
         )
     if metric == "precomputed":
-        return Problem(_checked_distances(X), MATRIX, np.arange(n_cities))
+        return _matrix_problem(_checked_distances(X), np.arange(n_cities))
     _check_coordinates(X, metric)
     if metric == "geo":  # This rule sets even equal coordinates 1 km apart.
-        return Problem(_geographic_distances(X), MATRIX, np.arange(n_cities))
+        return _matrix_problem(_geographic_distances(X), np.arange(n_cities))
 
     _, firsts, inverse = np.unique(X, axis=0, return_index=True, return_inverse=True)
     spot_of_city = np.argsort(np.argsort(firsts))[inverse.ravel()]
@@ -75,7 +83,21 @@ def make_problem(X: np.ndarray, metric: str) -> Problem:
     table = np.empty((len(spots), len(spots)))
     for rows in _row_blocks(len(spots)):
         cdist(spots[rows], spots, _SCIPY_NAMES[metric], out=table[rows])
-    return Problem(table, MATRIX, spot_of_city)
+    return _matrix_problem(table, spot_of_city)
+
+
+def _matrix_problem(table: np.ndarray, spot_of_city: np.ndarray) -> Problem:
+    """Renumber many spots, in place, so that the distances among near ones share cache lines."""
+    if len(table) <= _MOST_SPOTS_IN_CACHE:
+        return Problem(table, MATRIX, spot_of_city)
+    order = nearest_neighbour_tour(table, MATRIX).astype(np.intp)
+    is_moved = np.zeros(len(table), bool)
+    for start in range(len(table)):
+        row, displaced = start, table[start].copy()
+        while not is_moved[row]:  # Round one cycle of the permutation.
+            table[row] = (displaced if order[row] == start else table[order[row]])[order]
+            is_moved[row], row = True, order[row]
+    return Problem(table, MATRIX, np.argsort(order)[spot_of_city])
 
 
 def _row_blocks(n_rows: int) -> list[slice]:

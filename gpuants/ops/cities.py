@@ -95,10 +95,10 @@ def edge_lengths(table: np.ndarray, rule: int, tour: np.ndarray) -> np.ndarray:
     return distances_between(table, rule, tour, np.roll(tour, -1))
 
 
-def nearest_neighbour_tour(cities: Cities) -> np.ndarray:
-    tour = np.arange(len(cities), dtype=CITY)
+def nearest_neighbour_tour(table: np.ndarray, rule: int) -> np.ndarray:
+    tour = np.arange(len(table), dtype=CITY)
     for first in range(1, len(tour), 1000):  # Short calls, for Ctrl-C.
-        _go_to_nearest(first, min(first + 1000, len(tour)), cities.table, cities.rule, tour)
+        _go_to_nearest(first, min(first + 1000, len(tour)), table, rule, tour)
     return tour
 
 

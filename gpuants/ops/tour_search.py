@@ -149,10 +149,10 @@ def _best_move(
             for side in (1, -1):
                 # Lay the segment that ends in this city beside the candidate, or the reverse.
                 best = _best_segment(
-                    table, rule, tour, places, joined, city, -direction, near, side, best
+                    table, rule, tour, places, joined, city, -direction, near, side, True, best
                 )
                 best = _best_segment(
-                    table, rule, tour, places, joined, near, side, city, direction, best
+                    table, rule, tour, places, joined, near, side, city, direction, False, best
                 )
     return best
 
@@ -168,9 +168,14 @@ def _best_segment(
     direction: Any,
     near: Any,
     side: Any,
+    is_own: bool,
     best: Any,
 ) -> Any:
-    """Try the segments from `head` on in `direction`, in the gap on one `side` of `near`."""
+    """Try the segments from `head` on in `direction`, in the gap on one `side` of `near`.
+
+    `is_own` says that `head` is the city in hand, which otherwise is `near`. Of a matrix, the rows
+    of that city and of those beside it are in the cache, so they are the ones to read.
+    """
     before, far = _beside(tour, places, head, -direction), _beside(tour, places, near, side)
     opened = distance(table, rule, before, head) + distance(table, rule, near, far)
     tail = head
@@ -179,7 +184,8 @@ def _best_segment(
             break
         after = _beside(tour, places, tail, direction)
         removed = opened + distance(table, rule, tail, after)
-        added = joined + distance(table, rule, tail, far) + distance(table, rule, before, after)
+        row, column = (tail, far) if is_own else (far, tail)
+        added = joined + distance(table, rule, row, column) + distance(table, rule, before, after)
         gain = removed - added
         if gain > best.gain and gain > _LEAST_GAIN * removed:
             if side == direction:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from gpuants import AntTSP, fit_many
 from gpuants.backend import cores
-from gpuants.methods import colony
+from gpuants.methods import colony, tsp_problem
 
 VARIANTS = ["ant_system", "max_min", "acs"]
 
@@ -85,6 +85,22 @@ def test_pheromone_earns_its_place(variant):
 def test_other_spaces(metric, n_columns, name):
     X = scattered(30, n_columns)
     assert_sound(fitted(X, metric=metric), cdist(X, X, name or metric))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_renumbering_a_large_matrix_does_not_show(monkeypatch, variant, metric):
+    monkeypatch.setattr(tsp_problem, "_MOST_SPOTS_IN_CACHE", 10)
+    X = scattered(30, 3)
+    distances = cdist(X, X)
+    model = fitted(
+        distances if metric == "precomputed" else X, variant, metric=metric, max_iter=200
+    )
+    assert_sound(model, distances)
+    np.testing.assert_array_equal(distances, cdist(X, X))
+    trails = model.pheromone_.toarray()
+    assert not trails.diagonal().any()
+    assert np.median(trails[model.tour_, np.roll(model.tour_, 1)]) > 0.5 * trails.max()
 
 
 def test_geo_is_the_great_circle_in_degrees_and_minutes():
