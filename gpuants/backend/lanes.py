@@ -178,6 +178,21 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to fetch an item that will soon be written. The index may be out of bounds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, args[0], array, args[1], index)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_writing, into_all_caches, as_data = map(_INT32, (1, 3, 1))
+        address = builder.bitcast(address, cgutils.voidptr_t)
+        builder.call(function, [address, for_writing, into_all_caches, as_data])
+
+    return types.void(array, index), emit
+
+
+@intrinsic
 def full(typing: Any, value: Any, dtype: Any) -> Any:
     result = Lanes(dtype.dtype)
 

@@ -8,7 +8,7 @@ from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step, in_order
 from gpuants.backend.jit import inline, twin
 from gpuants.backend.lanes import LANES, full, lane_sum, load, scratch, where
-from gpuants.ops.cluster_sums import ANTS_A_PASS, SUM_THREADS, clusters_a_pass, sum_by_cluster
+from gpuants.ops.cluster_sums import SUM_THREADS, ants_a_pass, clusters_a_pass, sum_by_cluster
 from gpuants.ops.colonies import RUNNING, Ants
 from gpuants.ops.space import DeviceSpace, c_type, padded
 
@@ -59,7 +59,7 @@ def plan_centroids(device: Device, space: DeviceSpace, colonies: Array, ants: An
     return in_order(
         over_cores(
             _sum_slices,
-            n_colonies * n_slices * -(-n_ants // ANTS_A_PASS),
+            n_colonies * n_slices * -(-n_ants // ants_a_pass(k)),
             ants.labels.size * (min(1, k * (n_features + 1) / _FEW_SUMS) + n_features / 12),
             (space, colonies, length, ants.labels, partial),
         ),
@@ -93,8 +93,8 @@ def _sum_slices(
     first: int, last: int, space: Any, colonies: Any, length: int, labels: Any, partial: Any
 ) -> None:
     _, n_ants, n_slices, most_clusters, n_columns = partial.shape
-    n_passes = -(-n_ants // ANTS_A_PASS)
-    sums = scratch(ANTS_A_PASS * most_clusters, partial.dtype)
+    n_passes = -(-n_ants // ants_a_pass(most_clusters))
+    sums = scratch(ants_a_pass(most_clusters) * most_clusters, partial.dtype)
     for task in range(first, last):
         c, piece = divmod(task // n_passes, n_slices)
         if colonies[c].status != RUNNING:

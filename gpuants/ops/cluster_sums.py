@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from gpuants.backend.jit import inline
+from gpuants.backend.jit import inline, twin
 from gpuants.backend.lanes import LANES, full, load, store
 
-# Ants summed in one pass. They share each load, and one's addition hides another's wait.
-ANTS_A_PASS = 8
 # On the GPU, this many clusters' sums for each thread of a block fit in shared memory.
 SUM_THREADS = 128
 _SHARED_BYTES = 32 * 1024
+
+
+@twin
+def ants_a_pass(k: int) -> int:
+    """They share each load, and one's addition hides another's wait, while the sums fit in L1."""
+    return min(max(256 // k, 4), 16)
 
 
 def clusters_a_pass(k: int, itemsize: int) -> int:

@@ -25,6 +25,7 @@ from gpuants.backend.lanes import (
     mask_bits,
     maximum,
     minimum,
+    prefetch,
     scratch,
     store,
     where,
@@ -134,11 +135,15 @@ def _sample(
     group = 1 if guide == OWN_CENTRES else n_ants
     scores, pulls = scratch(_TILE, np.float32), scratch(most_clusters, np.float32)
     weights, ties = scratch(_TILE, np.float32), scratch(_TILE, np.float32)  # Both cumulative.
+    keys = np.empty(n_ants, np.uint64)
     for task in range(first, last):
         c, block = divmod(task, labels.shape[2] // LANES)
         colony, start = colonies[c], block * LANES
         if colony.status != RUNNING:
             continue
+        if task == first or block == 0:
+            for ant in range(n_ants):
+                keys[ant] = ant_key(colony, LABELS, ant)
         objects = lane_numbers() + start
         q0, beta = colony.q0, colony.beta
         stretch = 1 / max(1 - q0, 1e-12)
@@ -185,7 +190,9 @@ def _sample(
                 n_tied = where(earlier_top == top, n_tied + tied, tied)
 
                 for ant in range(first_ant, first_ant + group):
-                    key = ant_key(colony, LABELS, ant)
+                    key = keys[ant]
+                    # The ants write to more rows than the CPU can follow by itself.
+                    prefetch(labels, (c, ant, start + 4 * LANES))
                     draw = uniform(key, objects)
                     is_greedy = draw < q0
                     if tile:

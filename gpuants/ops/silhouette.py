@@ -18,7 +18,7 @@ from gpuants.backend.lanes import (
     scratch,
     where,
 )
-from gpuants.ops.cluster_sums import ANTS_A_PASS, SUM_THREADS, clusters_a_pass, sum_by_cluster
+from gpuants.ops.cluster_sums import SUM_THREADS, ants_a_pass, clusters_a_pass, sum_by_cluster
 from gpuants.ops.colonies import RUNNING, Ants
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.space import DeviceSpace, c_type, padded
@@ -76,7 +76,7 @@ def _plan_tile(
         )
     return over_cores(
         _silhouettes,
-        n_colonies * n_blocks * -(-n_ants // ANTS_A_PASS),
+        n_colonies * n_blocks * -(-n_ants // ants_a_pass(k)),
         n_colonies * n_ants * n_blocks * space.n_objects,
         (colonies, start, tile, space.weights, ants.labels, ants.sizes, parts),
     )
@@ -95,15 +95,16 @@ def _silhouettes(
     parts: Any,
 ) -> None:
     n_colonies, n_ants, most_clusters = sizes.shape
-    n_passes = -(-n_ants // ANTS_A_PASS)
-    sums = scratch(ANTS_A_PASS * most_clusters, tile.dtype)
+    at_once = ants_a_pass(most_clusters)
+    n_passes = -(-n_ants // at_once)
+    sums = scratch(at_once * most_clusters, tile.dtype)
     for task in range(first, last):
         block, c = divmod(task // n_passes, n_colonies)
         if colonies[c].status != RUNNING:
             continue
         k = colonies[c].n_clusters
-        first_ant = task % n_passes * ANTS_A_PASS
-        count = min(ANTS_A_PASS, n_ants - first_ant)
+        first_ant = task % n_passes * at_once
+        count = min(at_once, n_ants - first_ant)
         weights = all_weights[c % len(all_weights)]
         column = block * LANES
         sum_by_cluster(tile, column, 0, len(tile), weights, labels[c], first_ant, count, k, sums)
