@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuants.backend.device import Device, on_host, select_device
+from gpuants.backend.device import Device, on_host
 from gpuants.backend.memory import free_host_memory
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
@@ -20,14 +20,13 @@ from gpuants.methods.means_search import ant_count, colony_bytes
 from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, one_of, whole
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.nearest_centre import nearest_centres
-from gpuants.ops.space import unscaled_space
+from gpuants.ops.space import check_enough_rows, check_magnitude, unscaled_space
 
 _AUTO = one_of("auto")
 _CENTRES = Rule(
     "an array of centres, or a function that returns one",
     lambda value: callable(value) or (hasattr(value, "__len__") and not isinstance(value, str)),
 )
-_LARGEST_VALUE = 1e140
 _VALUES_A_CHUNK = 2**20
 _DENSE_COPIES = 5  # The rows, and what sorting them and the search add.
 
@@ -164,10 +163,6 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             distances[start : start + chunk] = on_host(padded[: len(rows), :k])
         return distances
 
-    def _predicting_device(self) -> Device:
-        # Not "gpu", so that a model fitted on a card also works on a machine without one.
-        return select_device("cpu" if self.device == "cpu" else "auto")
-
     def _nearest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "cluster_centers_")
         device = self._predicting_device()
@@ -193,8 +188,7 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _check_data(self, data: np.ndarray) -> None:
         (n, d), k = data.shape, self.n_clusters
-        if k > n:
-            raise ValueError(f"n_clusters={k} is more than the data's rows (n_samples={n})")
+        check_enough_rows(k, n)
         if sample_size(self.max_samples, n, k, d) < k:
             raise ValueError(f"n_clusters={k} is more than max_samples={self.max_samples}")
 
@@ -227,7 +221,5 @@ def _made_dense(X: Any) -> np.ndarray:
 
 def _as_points(X: np.ndarray) -> np.ndarray:
     """The one layout that the operations are compiled for."""
-    largest = max(float(X.max()), -float(X.min()))
-    if largest > _LARGEST_VALUE:
-        raise ValueError(f"the data has a value of size {largest:.0e}, too large to square")
+    check_magnitude(X)
     return np.require(X, np.float64, ["C", "W", "A", "E"])

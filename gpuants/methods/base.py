@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from gpuants.backend.device import Device, on_host
+from gpuants.backend.device import Device, on_host, select_device
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
 from gpuants.methods.parameters import SHARED_RULES, Rule
@@ -76,6 +76,10 @@ class AntEstimator(BaseEstimator, ABC):
             found = "NaN" if np.isnan(X[row, column]) else "infinity"
             raise ValueError(f"the data contains {found} in row {row}, column {column}")
         return X
+
+    def _predicting_device(self) -> Device:
+        # Not "gpu", so that a model fitted on a card also works on a machine without one.
+        return select_device("cpu" if self.device == "cpu" else "auto")
 
     def _prepare(self, X: Any) -> Any:
         """Turn the user's input into `Batch.data`, once for all estimators that can share it."""

@@ -57,7 +57,7 @@ def fit_batches(
 ) -> None:
     """Fit estimators whose parameters have been checked and whose `n_clusters` is a number."""
     data = _prepare_all(estimators, X)
-    weights = _checked_weights(sample_weight, estimators, X)
+    weights = checked_weights(sample_weight, estimators, X)
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, estimator in enumerate(estimators):
         groups[estimator._batch_key()].append(position)
@@ -77,7 +77,7 @@ def fit_batches(
             members,
             data[positions[0]],
             device,
-            np.array([_root_key(member.random_state) for member in members], np.uint64),
+            np.array([root_key(member.random_state) for member in members], np.uint64),
             weights if weights is None or len(weights) == 1 else weights[positions],
             partial(report, len(members)),
         )
@@ -127,7 +127,7 @@ def _prepare_all(estimators: Sequence["AntEstimator"], X: Any) -> list[Any]:
     return all_data
 
 
-def _checked_weights(
+def checked_weights(
     sample_weight: Any, estimators: Sequence["AntEstimator"], X: Any
 ) -> np.ndarray | None:
     if sample_weight is None:
@@ -168,7 +168,7 @@ def _batch_size(estimators: list["AntEstimator"], data: Any, device: Device) -> 
     return max(1, int((allowed if device.is_gpu else min(allowed, _CPU_BATCH_BYTES)) // needed))
 
 
-def _root_key(random_state: Any) -> int:
+def root_key(random_state: Any) -> int:
     """A well-mixed 64-bit key, so that neighbouring seeds share no streams."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         # As in scikit-learn, None follows numpy.random.seed.

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from tqdm import tqdm
 
 from gpuants.backend.device import on_host, select_device
-from gpuants.methods.batching import Progress, _checked_weights, _root_key, fit_batches
+from gpuants.methods.batching import Progress, checked_weights, fit_batches, root_key
 from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, table_with_categories
 from gpuants.methods.k_evidence import (
     KChoice,
@@ -67,10 +67,10 @@ class _Chooser:
         self.is_categorical = isinstance(estimator, CategoricalGridAnts)
         table = table_with_categories(on_host(X)) if self.is_categorical else None
         self.X = estimator._validated(X) if table is None else table
-        weights = _checked_weights(sample_weight, [estimator], self.X)
+        weights = checked_weights(sample_weight, [estimator], self.X)
         self.weights = None if weights is None else weights[0]
         self.points = coordinates(self.X, self.metric)
-        self.generator = np.random.default_rng(_root_key(estimator.random_state))
+        self.generator = np.random.default_rng(root_key(estimator.random_state))
 
     def fit(self) -> None:
         estimator, points = self.estimator, self.points

@@ -14,7 +14,7 @@ from gpuants.ops.breeding import LARGEST_POPULATION, RULES, make_population, pla
 from gpuants.ops.cmeans import make_centre_sets, plan_round, round_bytes
 from gpuants.ops.colonies import make_colonies
 from gpuants.ops.ranking import make_ranking, plan_ranking
-from gpuants.ops.space import DeviceSpace, Space
+from gpuants.ops.space import DeviceSpace, Space, row_keys
 
 GENETIC_RULES = {
     "population_size": whole(2, LARGEST_POPULATION),
@@ -154,9 +154,8 @@ def _candidates(
     data: Space, weights: np.ndarray | None, n_clusters: np.ndarray
 ) -> list[np.ndarray]:
     """For each weighting, one row for each distinct point. Equal seeds would empty a cluster."""
-    rows = data.points.astype(np.float32) + 0  # Makes -0.0 into 0.0.
-    rows = rows.view(f"V{rows[0].nbytes}").ravel()
-    _, firsts, points = np.unique(rows, return_index=True, return_inverse=True)
+    keys = row_keys(data.points, np.float32)
+    _, firsts, points = np.unique(keys, return_index=True, return_inverse=True)
     if weights is None:
         return [np.sort(firsts)]
     counted = map(np.flatnonzero, weights)

@@ -7,7 +7,6 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuants.backend.device import select_device
 from gpuants.methods.base import AntEstimator
 from gpuants.ops.distances import nearest_centres
 from gpuants.ops.space import Space, make_space
@@ -48,8 +47,7 @@ class MetricEstimator(ClusterMixin, WithMetric):
         X = self._validated(X, reset=False)
         if self.metric == "precomputed":
             return X[:, self.medoid_indices_].argmin(axis=1).astype(np.int32)
-        # Not "gpu", so that a model fitted on a card also works on a machine without one.
-        device = select_device("cpu" if self.device == "cpu" else "auto")
+        device = self._predicting_device()
         return nearest_centres(device, X, self.cluster_centers_, self.metric, self.p)
 
     def _prepare(self, X: Any) -> Space:

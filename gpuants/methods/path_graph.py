@@ -15,7 +15,7 @@ from gpuants.backend.device import Array, Device
 from gpuants.methods.row_distances import has_fine_detail
 from gpuants.ops.medoid_search import TABLE_CEILING
 from gpuants.ops.path_lengths import path_lengths
-from gpuants.ops.space import TABLE, DeviceSpace, Space, make_space
+from gpuants.ops.space import TABLE, DeviceSpace, Space, check_enough_rows, make_space
 
 HOP_POWER = 4
 N_NEIGHBOURS = 10
@@ -71,8 +71,7 @@ class PathGraph:
         return len(self.points)
 
     def check_n_clusters(self, k: int) -> None:
-        if k > len(self):
-            raise ValueError(f"n_clusters={k} is more than the data's rows (n_samples={len(self)})")
+        check_enough_rows(k, len(self))
         if k > len(self.distinct):
             raise ValueError(
                 f"n_clusters={k} is more than the data's {len(self.distinct)} distinct points"

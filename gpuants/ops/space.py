@@ -102,8 +102,7 @@ class Space:
 
     def check_n_clusters(self, k: int) -> None:
         """Raise ValueError unless float32 tells at least `k` of the objects apart."""
-        if k > len(self):
-            raise ValueError(f"n_clusters={k} is more than the data's rows (n_samples={len(self)})")
+        check_enough_rows(k, len(self))
         described = self.points if self.table is None else self.table
         size = 2 * k  # The first few rows nearly always settle it.
         while True:
@@ -151,7 +150,7 @@ def make_space(X: np.ndarray, metric: str = "euclidean", p: float | None = None)
 
 def unscaled_space(X: np.ndarray, metric: str = "euclidean", p: float | None = None) -> Space:
     """Coordinates as they are, for work in float64."""
-    _check_magnitude(X)
+    check_magnitude(X)
     points = np.asarray(X, np.float64, order="C")
     if metric == "cosine":
         largest = np.abs(points).max(axis=1, keepdims=True)
@@ -170,7 +169,7 @@ def _table_space(distances: np.ndarray) -> Space:
         raise ValueError(f"precomputed distances must be square, got shape {distances.shape}")
     if distances.min() < 0:
         raise ValueError("Negative values in data: precomputed distances must be at least 0")
-    _check_magnitude(distances)
+    check_magnitude(distances)
     central = distances[distances.sum(axis=1).argmin()]
     # A power of two changes no digit of the user's distances.
     unit = 2.0 ** round(math.log2(_typical(central.astype(np.float64))))
@@ -213,12 +212,22 @@ def _typical(distances: np.ndarray) -> float:
     return typical
 
 
-def _count_distinct(rows: np.ndarray, dtype: Any) -> int:
+def row_keys(rows: np.ndarray, dtype: Any) -> np.ndarray:
+    """One item a row, equal for the rows that `dtype` cannot tell apart."""
     rows = rows.astype(dtype, order="C") + 0  # Makes -0.0 into 0.0.
-    return len(np.unique(rows.view(f"V{rows[0].nbytes}")))
+    return rows.view(f"V{rows[0].nbytes}").ravel()
 
 
-def _check_magnitude(X: np.ndarray) -> None:
+def _count_distinct(rows: np.ndarray, dtype: Any) -> int:
+    return len(np.unique(row_keys(rows, dtype)))
+
+
+def check_enough_rows(k: int, n_rows: int) -> None:
+    if k > n_rows:
+        raise ValueError(f"n_clusters={k} is more than the data's rows (n_samples={n_rows})")
+
+
+def check_magnitude(X: np.ndarray) -> None:
     largest = max(float(X.max()), -float(X.min()))
     if largest > _LARGEST_VALUE:
         raise ValueError(f"the data has a value of size {largest:.0e}, too large to square")

@@ -107,7 +107,7 @@ def _six_panels(results: Results, budgeted: dict[str, pd.DataFrame]) -> Section:
         if score == "cost":
             lines = {name: runs[runs["objective"] == objective] for name, runs in budgeted.items()}
             is_comparable = objective == "total_distance" and len(kmeans)
-            level = _total_distance(results, kmeans.index[0]) if is_comparable else np.nan
+            level = results.total_distance(kmeans.index[0]) if is_comparable else np.nan
         draw_curves(panel, lines, _BUDGET, score)
         for position, runs in enumerate(lines.values()):
             by_seed = runs.pivot_table(score, _BUDGET, "seed")
@@ -127,9 +127,3 @@ def _six_panels(results: Results, budgeted: dict[str, pd.DataFrame]) -> Section:
         "its own. The k-means line in the cost panel is the total distance of its clusters."
     )
     return Section("Scores against the iteration budget", text, figure, name="six_panels")
-
-
-def _total_distance(results: Results, row: int) -> float:
-    X = results.dataset(row).X
-    means = pd.DataFrame(X).groupby(results.labels(row)).transform("mean").to_numpy()
-    return float(np.linalg.norm(X - means, axis=1).sum())

@@ -3,9 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gpuants.backend.device import select_device
-from gpuants.ops.scoring import score_labels
-from gpuants.ops.space import make_space
 from gpuants.report.curves import add_legend, colour
 from gpuants.report.page import Section, new_figure, plain
 from gpuants.report.sweep_figures import panel_grid
@@ -16,16 +13,9 @@ _PUBLISHED = {"Zhou, basic": 63409, "Zhou, improved": 41595}  # One run of each.
 
 def sections(results: Results) -> list[Section]:
     runs = results.finished.copy()
-    runs["total"] = [_total_distance(results, row) for row in runs.index]
+    runs["total"] = [results.total_distance(row) for row in runs.index]
     arms = {str(name): each for name, each in runs.groupby(results.contender, sort=False)}
     return [_table(arms), _courses(results, arms), _clusters(results, arms)]
-
-
-def _total_distance(results: Results, row: int) -> float:
-    """From the labels, because k-means reports another cost."""
-    space, labels = make_space(results.dataset(row).X), pd.factorize(results.labels(row))[0][None]
-    counts = labels.max(axis=1) + 1
-    return score_labels(select_device("cpu"), space, labels, counts, "total_distance").costs[0]
 
 
 def _table(arms: dict[str, pd.DataFrame]) -> Section:

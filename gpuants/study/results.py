@@ -51,6 +51,12 @@ class Results:
         """The run's labels, or its tour."""
         return self._store.array(self._runs[row].key, "labels").astype(np.int64)
 
+    def total_distance(self, row: int) -> float:
+        """From the objects to their clusters' means, whatever cost the run itself reports."""
+        X = self.dataset(row).X
+        means = pd.DataFrame(X).groupby(self.labels(row)).transform("mean").to_numpy()
+        return float(np.linalg.norm(X - means, axis=1).sum())
+
     def history(self, row: int) -> np.ndarray:
         return self._store.array(self._runs[row].key, "history")
 
