@@ -45,7 +45,8 @@ def over_cores(
     # Long jobs are cut finer, which evens out unequal tasks and busy cores.
     finer = 4 if n_threads > 1 and nanoseconds > 2e6 * n_threads else 1
     n_pieces = min(n_tasks, max(n_threads * finer, int(nanoseconds / _MOST_NANOSECONDS_A_CALL)))
-    if n_pieces <= 1:
+    is_slow = nanoseconds > 2 * _MOST_NANOSECONDS_A_CALL * max(n_pieces, 1)
+    if n_pieces <= 1 and not is_slow:
         return partial(function, 0, n_tasks, *args)
     pieces = list(pairwise(n_tasks * piece // n_pieces for piece in range(n_pieces + 1)))
 
@@ -56,13 +57,16 @@ def over_cores(
             for first, last in waiting:
                 function(first, last, *args)
 
-        others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+        # If single tasks are slow, this thread takes none, and so stays free to notice Ctrl-C.
+        others = [_pool(os.getpid()).submit(work) for _ in range(n_threads - (not is_slow))]
         try:
-            work()
-        finally:
-            list(waiting)  # After Ctrl-C, this leaves the other threads nothing to start.
+            if not is_slow:
+                work()
             for other in others:
-                if not other.cancel():
+                if is_slow or not other.cancel():
                     other.result()
+        finally:
+            # After Ctrl-C the other threads end the task in hand, whose buffers nobody will read.
+            list(waiting)
 
     return run

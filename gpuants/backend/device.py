@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuants.backend.cores import core_count
 from gpuants.backend.memory import free_host_memory
+from gpuants.backend.workload import Workload
 from gpuants.resources import resource_folder
 
 DEVICES = ("auto", "cpu", "gpu")
@@ -152,12 +153,14 @@ def kernel_source(file: str) -> str:
     return paste(file)
 
 
-def select_device(choice: str = "auto") -> Device:
-    """Return the device that `choice` names; "auto" takes the GPU if one works."""
+def select_device(choice: str = "auto", workload: Workload | None = None) -> Device:
+    """The device that `choice` names. "auto" takes a GPU that works, if `workload` is worth one."""
     if choice not in DEVICES:
         raise ValueError(f"device must be one of {', '.join(DEVICES)}, got {choice!r}")
     if choice == "cpu":
         return Device("device=cpu was asked for")
+    if choice == "auto" and workload and (reason := workload.reason_for_cpu()):
+        return Device(reason)
     found = _find_gpu()
     if isinstance(found, Gpu):
         return found
@@ -167,9 +170,9 @@ def select_device(choice: str = "auto") -> Device:
 
 
 def gpu_count() -> int:
-    """The number of visible cards, or 0 if they cannot be used."""
-    found = _find_gpu()
-    return found.xp.cuda.runtime.getDeviceCount() if isinstance(found, Gpu) else 0
+    """The number of visible cards. Counting them claims none, so workers can have one each."""
+    cupy = _cupy_with_cards()
+    return 0 if isinstance(cupy, str) else cupy.cuda.runtime.getDeviceCount()
 
 
 def on_host(array: Any) -> Any:
@@ -185,9 +188,8 @@ def _load_cupy() -> Any:
         return import_module("cupy")
 
 
-@cache
-def _find_gpu() -> Gpu | str:
-    """A GPU that has compiled and run a kernel, or why there is none."""
+def _cupy_with_cards() -> Any:
+    """CuPy, or why it sees no card."""
     try:
         cupy = _load_cupy()
     except ModuleNotFoundError:
@@ -200,6 +202,14 @@ def _find_gpu() -> Gpu | str:
         cupy.cuda.runtime.getDeviceCount()
     except Exception as error:
         return f"CUDA found no usable card ({_first_line(error)})"
+    return cupy
+
+
+@cache
+def _find_gpu() -> Gpu | str:
+    """A GPU that has compiled and run a kernel, or why there is none."""
+    if isinstance(cupy := _cupy_with_cards(), str):
+        return cupy
     try:
         gpu = Gpu(cupy)
         flag = cupy.ones(1, np.int32) - 1  # CuPy's own kernels also need the toolkit's headers.

@@ -4,6 +4,7 @@ import json
 import platform
 import warnings
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from omegaconf import OmegaConf
 from gpuants.backend.device import select_device
 from gpuants.cli.help import config_text
 from gpuants.cli.request import Request, expand_jobs
-from gpuants.cli.terminal import device_line, plan_folder, progress_bar
-from gpuants.methods.fit_many import fit_many
+from gpuants.cli.terminal import device_line, device_line_for_batches, plan_folder, progress_bar
+from gpuants.methods.batching import group_by_device
+from gpuants.methods.fit_many import chooses_k, fit_many
 from gpuants.report.page import format_number, write_page
 from gpuants.study.execute import warm_up
 from gpuants.study.files import write_atomically
@@ -55,26 +57,28 @@ def _apply(model: Path, job: Job, create_folder: Callable[[], Path]) -> Path:
 
     if "path" not in job.data:
         raise ValueError("model= assigns the rows of a file: add data.path=FILE")
-    folder = create_folder()
-    print(apply_model(model, job.loader_arguments, folder))
-    return folder
+    create_folder = cache(create_folder)
+    print(apply_model(model, job.loader_arguments, create_folder))
+    return create_folder()
 
 
 def _fit(job: Job, options: dict[str, Any], command: str) -> Run:
-    device = select_device(job.device)
-    if device.is_gpu and "device" not in defaults_of(job.method["estimator"]):
-        print(f"Device: CPU, because {job.method_name} has no GPU version.", flush=True)
-    else:
-        print(device_line(device), flush=True)
+    if job.device != "auto":
+        select_device(job.device)  # A missing card is reported before a long read.
     dataset = load_dataset(job)
-    estimator = build_estimator(job, dataset, single_run=True)
+    estimator, X = build_estimator(job, dataset, single_run=True), method_input(job, dataset)
+    device = None if chooses_k(estimator) else group_by_device([estimator], X.shape)[0][1]
+    if "device" not in defaults_of(job.method["estimator"]):
+        print(f"Device: CPU, because {job.method_name} has no GPU version.")
+    else:
+        print(device_line(device) if device else device_line_for_batches(job.device))
     things = "cities" if job.is_tour else f"rows x {dataset.X.shape[1]} features"
     print(f"Data: {dataset.name}, {len(dataset.X):,} {things}, scale={job.scale}.")
     print(*(f"{note}\n" for note in dataset.notes), sep="", end="", flush=True)
     with progress_bar(1, job.method_name) as bar, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No real structure")  # The summary says it.
-        warm_up(job, dataset)
-        X = method_input(job, dataset)
+        if device:
+            warm_up(job, dataset, device.name)
         fit_many([estimator], X, progress=lambda share: bar.update(share - bar.n))
     (scores,) = score_fits([job], [estimator], dataset)
     return Run(dataset, estimator, job.method_name, job.seed, scores, options, command)

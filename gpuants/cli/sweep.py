@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuants.backend.device import select_device
+from gpuants.backend.device import gpu_count, select_device
 from gpuants.cli.help import config_text
 from gpuants.cli.launcher import launch_batches, uses_launcher
 from gpuants.cli.request import Request, expand_jobs
-from gpuants.cli.terminal import device_line, plan_folder, progress_bar
+from gpuants.cli.terminal import SMALL_BATCHES, device_line_for_batches, plan_folder, progress_bar
 from gpuants.study.execute import Failures
 from gpuants.study.files import write_atomically, write_table
 from gpuants.study.job import locate
@@ -34,7 +34,7 @@ def run_sweep(request: Request, command: str) -> int:
         locate(function)
     jobs = expand_jobs(request)
     if not uses_launcher(request.config) and len({job.device for job in jobs}) == 1:
-        request.notes.insert(0, device_line(select_device(jobs[0].device)))
+        request.notes.insert(0, _device_line(jobs[0].device, settings))
     runs = plan_runs(jobs, settings)
     if all(run.error for run in runs):
         raise ValueError(runs[0].error)
@@ -73,6 +73,18 @@ def run_sweep(request: Request, command: str) -> int:
     return int(n_failed > 0)
 
 
+def _uses_several_cards(choice: str, settings: StudySettings) -> bool:
+    """Then this process must leave the cards alone: some admit only one process at a time."""
+    return choice in ("auto", "gpu") and settings.workers != 1 and gpu_count() > 1
+
+
+def _device_line(choice: str, settings: StudySettings) -> str:
+    if not _uses_several_cards(choice, settings):
+        return device_line_for_batches(choice)
+    line = f"Device: {gpu_count()} GPUs, because CuPy sees that many."
+    return line + SMALL_BATCHES * (choice == "auto")
+
+
 def _execute(
     request: Request, runs: Sequence[PlannedRun], settings: StudySettings, folder: Path
 ) -> Failures:
@@ -80,7 +92,8 @@ def _execute(
     if uses_launcher(request.config):  # The machine that submits need not have the card.
         batches = plan_batches(runs, settings, "cpu" if asked == {"cpu"} else "gpu")
         return launch_batches(request, batches, folder)
-    device = select_device("cpu" if asked == {"cpu"} else "auto").name
+    choice = "cpu" if asked == {"cpu"} else "auto"
+    device = "gpu" if _uses_several_cards(choice, settings) else select_device(choice).name
     environments = worker_environments(device, settings.workers)
     batches = plan_batches(runs, settings, device, len(environments))
     if len(environments) > 1:

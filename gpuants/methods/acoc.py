@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuants.backend.workload import Workload
 from gpuants.methods.labelling import LabellingColony, Workspace
 from gpuants.methods.parameters import one_of
 from gpuants.ops.centroids import plan_centroids
@@ -58,6 +59,8 @@ class ACOC(LabellingColony):
 
     _rules = LabellingColony._rules | {"update": one_of("shared", "per_ant", "online")}
 
+    update: str
+
     def __init__(
         self,
         n_clusters: int | str = 3,
@@ -85,6 +88,12 @@ class ACOC(LabellingColony):
         verbose: bool = False,
     ) -> None:
         self._store(locals())
+
+    def _workload(self, n: int, d: int) -> Workload:
+        at_once = super()._workload(n, d)
+        if self.update != "online":
+            return at_once
+        return Workload(6 * at_once.nanoseconds, int(self.n_ants))
 
     @classmethod
     def _run(cls, work: Workspace) -> None:

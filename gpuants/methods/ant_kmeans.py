@@ -9,25 +9,26 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuants.backend.device import Device, on_host
+from gpuants.backend.device import Device
 from gpuants.backend.memory import free_host_memory
+from gpuants.backend.workload import Workload
 from gpuants.methods.base import AntEstimator
-from gpuants.methods.batching import Batch
+from gpuants.methods.batching import Batch, checked_weights
 from gpuants.methods.fit_many import fit_many
 from gpuants.methods.means_fit import fit_means
 from gpuants.methods.means_sample import sample_size
 from gpuants.methods.means_search import ant_count, colony_bytes
+from gpuants.methods.new_rows import FittedCentres, as_points
 from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, one_of, whole
-from gpuants.ops.distances import plan_distances
-from gpuants.ops.nearest_centre import nearest_centres
-from gpuants.ops.space import check_enough_rows, check_magnitude, unscaled_space
+from gpuants.ops.means_ants import ant_nanoseconds
+from gpuants.ops.space import check_enough_rows, unscaled_space
 
 _AUTO = one_of("auto")
 _CENTRES = Rule(
     "an array of centres, or a function that returns one",
     lambda value: callable(value) or (hasattr(value, "__len__") and not isinstance(value, str)),
 )
-_VALUES_A_CHUNK = 2**20
+_TRIES_A_CLUSTER = 20  # In a usual fit.
 _DENSE_COPIES = 5  # The rows, and what sorting them and the search add.
 
 
@@ -136,40 +137,21 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster whose centre is nearest to each row."""
-        return self._nearest(X)[0]
+        return self._centres().nearest(self._validated(X, reset=False))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
-        distances = self._nearest(X)[1]
-        weights = np.asarray(1.0 if sample_weight is None else on_host(sample_weight), np.float64)
-        if weights.shape not in ((), distances.shape):
-            raise ValueError(f"sample_weight has shape {weights.shape} for {len(distances)} rows")
-        if not np.isfinite(weights).all():
-            raise ValueError("sample_weight has an infinite or NaN value")
-        return -float((weights * distances).sum())
+        squares = self._centres().nearest_and_squares(self._validated(X, reset=False))[1]
+        weights = checked_weights(sample_weight, [self], len(squares))
+        return -float((squares if weights is None else weights * squares).sum())
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre."""
-        check_is_fitted(self, "cluster_centers_")
-        X = self._validated(X, reset=False)
-        device, k = self._predicting_device(), len(self.cluster_centers_)
-        centres = unscaled_space(self.cluster_centers_).on(device, np.float64)
-        chunk = max(1, _VALUES_A_CHUNK // max(centres.stride, X.shape[1]))
-        distances = np.empty((len(X), k), X.dtype)
-        padded = device.xp.empty((min(chunk, len(X)), centres.stride))
-        for start in range(0, len(X), chunk):
-            rows = device.xp.asarray(_as_points(X[start : start + chunk]))
-            plan_distances(device, centres, rows, padded)()
-            distances[start : start + chunk] = on_host(padded[: len(rows), :k])
-        return distances
+        return self._centres().distances(self._validated(X, reset=False))
 
-    def _nearest(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _centres(self) -> FittedCentres:
         check_is_fitted(self, "cluster_centers_")
-        device = self._predicting_device()
-        points = device.xp.asarray(_as_points(self._validated(X, reset=False)))
-        centres = device.xp.asarray(_as_points(self.cluster_centers_))
-        found = nearest_centres(device, points[None], centres[None], np.array([len(centres)]))
-        return device.to_host(found[0][0]), device.to_host(found[1][0])
+        return FittedCentres(self.cluster_centers_, self.device)
 
     @property
     def _n_features_out(self) -> int:
@@ -184,13 +166,17 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return super()._validated(_made_dense(X) if issparse(X) else X, reset)
 
     def _prepare(self, X: Any) -> np.ndarray:
-        return _as_points(self._validated(X))
+        return as_points(unscaled_space(self._validated(X)).points)
 
     def _check_data(self, data: np.ndarray) -> None:
         (n, d), k = data.shape, self.n_clusters
         check_enough_rows(k, n)
         if sample_size(self.max_samples, n, k, d) < k:
             raise ValueError(f"n_clusters={k} is more than max_samples={self.max_samples}")
+
+    def _workload(self, n: int, d: int) -> Workload:
+        k, n_init = int(self.n_clusters), 1 if self.n_init == "auto" else int(self.n_init)
+        return Workload(n_init * _TRIES_A_CLUSTER * k * ant_nanoseconds(n, k, d))
 
     def _colony_bytes(self, data: np.ndarray, device: Device) -> int:
         (n_rows, d), k = data.shape, int(self.n_clusters)
@@ -217,9 +203,3 @@ def _made_dense(X: Any) -> np.ndarray:
             f"with {free / 2**30:,.1f} GiB free; reduce its columns first, as TruncatedSVD does"
         )
     return X.toarray()
-
-
-def _as_points(X: np.ndarray) -> np.ndarray:
-    """The one layout that the operations are compiled for."""
-    check_magnitude(X)
-    return np.require(X, np.float64, ["C", "W", "A", "E"])

@@ -7,10 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gpuants.backend.device import Device
+from gpuants.backend.memory import SURELY_FREE
+from gpuants.backend.workload import Workload
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
+from gpuants.methods.history import scaled_to
 from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
-from gpuants.methods.medoid_sites import choose_sites, ending_at, ordered_table, recentre
+from gpuants.methods.medoid_sites import choose_sites, recentre
 from gpuants.methods.parameters import Rule, between, one_of, whole
 from gpuants.methods.path_graph import PathGraph
 from gpuants.methods.ranked_search import colonies_of, search
@@ -131,6 +134,9 @@ class AntKMedoids(MedoidEstimator):
         trusts_agreement = self.n_ants >= _QUORUM and not self.time_limit
         return patience, int(patience * _SHARE_IF_AGREED) if trusts_agreement else patience
 
+    def _workload(self, n: int, d: int) -> Workload:
+        return Workload(n * n * (d / 50 + int(self.n_ants) * (1 + int(self.n_clusters) / 8)))
+
     def _colony_bytes(self, data: Any, device: Device) -> int:
         stride = padded(self._n_sites(len(data)))
         ants = int(self.n_ants) * ant_bytes(stride, int(self.n_clusters))
@@ -168,7 +174,7 @@ class AntKMedoids(MedoidEstimator):
 def _fit_group(batch: Batch, n_sites: int) -> None:
     data, device, n = batch.data, batch.device, len(batch.data)
     table_bytes = 12 * padded(n_sites) ** 2  # Building it can take a second copy, in float64.
-    if table_bytes > device.free_memory():
+    if table_bytes > SURELY_FREE and table_bytes > device.free_memory():
         raise ValueError(
             f"a table of {n_sites:,} sites needs {table_bytes / 2**30:,.1f} GiB, which is more "
             "than is free; lower max_sites"
@@ -179,7 +185,7 @@ def _fit_group(batch: Batch, n_sites: int) -> None:
     if n_sites < n:
         sites, _, summed = choose_sites(device, data, weights[0], n_sites)
         site_weights = np.broadcast_to(summed, (len(batch), len(sites)))
-    table, order = ordered_table(device, data, sites)
+    table, order = data.ordered_table(device, sites)
     deadline = time.perf_counter() + (batch.settings.time_limit or np.inf)
     found = _run_colonies(batch, table, sites[order], site_weights[:, order])
     del table
@@ -197,7 +203,7 @@ def _fit_group(batch: Batch, n_sites: int) -> None:
             estimator.cluster_centers_ = data.source[found[c]].astype(np.float64)
         if isinstance(data, PathGraph):
             estimator._paths = data.predictor(labels, distances)
-        estimator.history_ = ending_at(estimator.history_, cost)
+        estimator.history_ = scaled_to(estimator.history_, cost)
         if taken := estimator.snapshots_:
             states = data.assignments(
                 device, [_in_order(each.state, data.source) for each in taken]

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from gpuants.backend.device import Device, on_host, select_device
+from gpuants.backend.device import Device, on_host
+from gpuants.backend.workload import Workload
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
 from gpuants.methods.parameters import SHARED_RULES, Rule
@@ -71,15 +72,13 @@ class AntEstimator(BaseEstimator, ABC):
         """`X` as finite floats. It may be the user's own array, so never write to it."""
         floats = [np.float64, np.float32]
         X = validate_data(self, on_host(X), dtype=floats, reset=reset, ensure_all_finite=False)
-        if not np.isfinite([X.min(), X.max()]).all():
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_finite = np.isfinite(X.sum()) or np.isfinite(X).all()  # The sum needs no mask.
+        if not is_finite:
             row, column = np.argwhere(~np.isfinite(X))[0]
             found = "NaN" if np.isnan(X[row, column]) else "infinity"
             raise ValueError(f"the data contains {found} in row {row}, column {column}")
         return X
-
-    def _predicting_device(self) -> Device:
-        # Not "gpu", so that a model fitted on a card also works on a machine without one.
-        return select_device("cpu" if self.device == "cpu" else "auto")
 
     def _prepare(self, X: Any) -> Any:
         """Turn the user's input into `Batch.data`, once for all estimators that can share it."""
@@ -87,6 +86,10 @@ class AntEstimator(BaseEstimator, ABC):
 
     def _check_data(self, data: Any) -> None:
         """Raise ValueError if this estimator's parameters do not suit the prepared data."""
+
+    def _workload(self, n: int, d: int) -> Workload:
+        """One colony's on `n` rows of `d` features, by which device="auto" chooses."""
+        return Workload(np.inf)
 
     @abstractmethod
     def _colony_bytes(self, data: Any, device: Device) -> int:

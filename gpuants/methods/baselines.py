@@ -150,7 +150,7 @@ class KMedoidsBaseline(_Baseline):
         from kmedoids import fasterpam
 
         metric = _SCIPY_METRICS.get(self.metric, self.metric)
-        distances = np.array(data) if metric == "precomputed" else cdist(data, data, metric)
+        distances = data if metric == "precomputed" else cdist(data, data, metric)
         found = fasterpam(
             distances, self.n_clusters, self.max_iter, random_state=self.random_state, n_cpu=1
         )

@@ -11,6 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from gpuants.backend.device import Device, on_host, select_device
+from gpuants.backend.memory import SURELY_FREE
+from gpuants.backend.workload import Workload
 
 if TYPE_CHECKING:
     from gpuants.methods.base import AntEstimator
@@ -57,10 +59,9 @@ def fit_batches(
 ) -> None:
     """Fit estimators whose parameters have been checked and whose `n_clusters` is a number."""
     data = _prepare_all(estimators, X)
-    weights = checked_weights(sample_weight, estimators, X)
-    groups: dict[Hashable, list[int]] = defaultdict(list)
-    for position, estimator in enumerate(estimators):
-        groups[estimator._batch_key()].append(position)
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
+    weights = checked_weights(sample_weight, estimators, shape[0])
+    groups = group_by_device(estimators, shape)
     verbose = progress is None and any(getattr(each, "verbose", False) for each in estimators)
     done = 0
 
@@ -92,8 +93,7 @@ def fit_batches(
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     bar = tqdm(total=len(estimators), bar_format=layout) if verbose else None
     try:
-        for positions in groups.values():
-            device = select_device(estimators[positions[0]].device)
+        for positions, device in groups:
             size = _batch_size([estimators[p] for p in positions], data[positions[0]], device)
             while positions:
                 try:
@@ -106,6 +106,26 @@ def fit_batches(
     finally:
         if bar is not None:
             bar.close()
+
+
+def group_by_device(
+    estimators: Sequence["AntEstimator"], shape: tuple[int, ...]
+) -> list[tuple[list[int], Device]]:
+    """The positions of the estimators that can share a batch, and the device for each group."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for position, estimator in enumerate(estimators):
+        groups[estimator._batch_key()].append(position)
+    return [(each, _device_of([estimators[p] for p in each], *shape)) for each in groups.values()]
+
+
+def _device_of(group: list["AntEstimator"], n_rows: int, n_columns: int) -> Device:
+    first = group[0]
+    n_features = 1 if getattr(first, "metric", None) == "precomputed" else n_columns
+    workload = Workload.total(each._workload(n_rows, n_features) for each in group)
+    # Several methods search for as long as they are allowed to.
+    allowed = 1e9 * (getattr(first, "time_limit", None) or 0)
+    workload = workload._replace(nanoseconds=max(workload.nanoseconds, allowed))
+    return select_device(first.device, workload)
 
 
 def _prepare_all(estimators: Sequence["AntEstimator"], X: Any) -> list[Any]:
@@ -128,14 +148,13 @@ def _prepare_all(estimators: Sequence["AntEstimator"], X: Any) -> list[Any]:
 
 
 def checked_weights(
-    sample_weight: Any, estimators: Sequence["AntEstimator"], X: Any
+    sample_weight: Any, estimators: Sequence["AntEstimator"], n_rows: int
 ) -> np.ndarray | None:
     if sample_weight is None:
         return None
     for estimator in estimators:
         if not estimator._takes_weights:
             raise ValueError(f"{type(estimator).__name__} does not take sample_weight")
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
     weights = np.asarray(on_host(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -158,6 +177,8 @@ def checked_weights(
 
 def _batch_size(estimators: list["AntEstimator"], data: Any, device: Device) -> int:
     needed = max(1, *(estimator._colony_bytes(data, device) for estimator in estimators))
+    if needed * len(estimators) <= SURELY_FREE:
+        return len(estimators)
     free = device.free_memory()
     if needed > free:
         raise ValueError(

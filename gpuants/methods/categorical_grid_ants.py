@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from gpuants.backend.device import on_host
 from gpuants.methods.grid_ants import GridAnts
 from gpuants.ops.dissimilarity import is_ordinary
+from gpuants.ops.distinct_rows import distinct_rows
 from gpuants.ops.region_merge import total_entropy
 
 MOST_CATEGORIES = 1024
@@ -26,7 +27,7 @@ class CodedObjects:
     @cached_property
     def types(self) -> np.ndarray:
         """Equal numbers for equal rows."""
-        return np.unique(self.codes, axis=0, return_inverse=True)[1].ravel()
+        return distinct_rows(self.codes).numbers
 
     def cost_of(self, labels: np.ndarray) -> float:
         return total_entropy(self.codes, labels)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Device
+from gpuants.backend.workload import Workload
 from gpuants.methods.batching import Batch
 from gpuants.methods.colony import run_colonies
 from gpuants.methods.metric_estimator import MetricEstimator
@@ -20,6 +21,10 @@ class EuclideanEstimator(MetricEstimator):
 
     cost_name = "wcss"
     metric, p = "euclidean", None
+
+    def _workload(self, n: int, d: int) -> Workload:
+        """Their time goes into a few thousand passes over the rows, whatever the settings."""
+        return Workload(n * (5000 + 300 * d))
 
 
 class Centres(NamedTuple):

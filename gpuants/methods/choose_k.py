@@ -29,6 +29,7 @@ from gpuants.methods.k_rows import (
     take_rows,
 )
 from gpuants.metrics import agreement
+from gpuants.ops.distinct_rows import distinct_rows
 from gpuants.ops.objectives import OBJECTIVES
 from gpuants.ops.scoring import score_labels
 from gpuants.ops.space import make_space
@@ -67,7 +68,7 @@ class _Chooser:
         self.is_categorical = isinstance(estimator, CategoricalGridAnts)
         table = table_with_categories(on_host(X)) if self.is_categorical else None
         self.X = estimator._validated(X) if table is None else table
-        weights = checked_weights(sample_weight, [estimator], self.X)
+        weights = checked_weights(sample_weight, [estimator], len(self.X))
         self.weights = None if weights is None else weights[0]
         self.points = coordinates(self.X, self.metric)
         self.generator = np.random.default_rng(root_key(estimator.random_state))
@@ -144,7 +145,7 @@ class _Chooser:
         if not (ks := _feasible(self.estimator.k_range, points)):
             raise ValueError(
                 f"k_range starts at {self.estimator.k_range[0]}, too many clusters to judge in "
-                f"{len(points)} rows with {len(np.unique(points, axis=0))} distinct points; "
+                f"{len(points)} rows with {len(distinct_rows(points).firsts)} distinct points; "
                 "set n_clusters to a number"
             )
         fits, compared = self._fit_resamples(sample, ks)
@@ -160,7 +161,7 @@ class _Chooser:
             )
             for place, labels in enumerate(labelings)
         ]
-        device = select_device(self.estimator.device)
+        device = select_device(fits[0][0].device_)
         if self.metric == "path":
             points = path_coordinates(device, self.X[sample])
         sizes = labelings.max(axis=1) + 1
@@ -273,7 +274,7 @@ class _Chooser:
             fit.cost_ = fit._prepare(self.X).cost_of(fit.labels_)
         elif objective in OBJECTIVES:
             scores = score_labels(
-                select_device(fit.device),
+                select_device(fit.device_),
                 make_space(self.X, self.metric, getattr(fit, "p", None)),
                 fit.labels_[None],
                 np.array([first + len(groups)]),
@@ -293,7 +294,7 @@ def _without(rows: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
 def _feasible(k_range: tuple[int, int], points: np.ndarray) -> range:
     """Past a third of the rows, the indices only reward clusters of one."""
     lowest, highest = k_range
-    distinct = len(np.unique(points.astype(np.float32), axis=0))
+    distinct = len(distinct_rows(points.astype(np.float32)).firsts)
     return range(lowest, min(highest, distinct, len(points) - 1, max(lowest, len(points) // 3)) + 1)
 
 

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 Estimator = TypeVar("Estimator", bound="AntEstimator")
 
 
+def chooses_k(estimator: "AntEstimator") -> bool:
+    return getattr(estimator, "n_clusters", None) == "auto"
+
+
 def fit_many(
     estimators: Iterable[Estimator],
     X: Any,
@@ -33,7 +37,7 @@ def fit_many(
         if not hasattr(estimator, "_fit_batch"):
             raise ValueError(f"fit_many takes gpuants estimators, got {estimator!r}")
         estimator.check_params()
-    choosing = [each for each in estimators if getattr(each, "n_clusters", None) == "auto"]
+    choosing = [each for each in estimators if chooses_k(each)]
     if not choosing:
         fit_batches(estimators, X, sample_weight, progress)
         return estimators
@@ -42,7 +46,7 @@ def fit_many(
 
     if getattr(sample_weight, "ndim", 1) > 1:
         raise ValueError("n_clusters='auto' takes one sample_weight for all the estimators")
-    fixed = [each for each in estimators if getattr(each, "n_clusters", None) != "auto"]
+    fixed = [each for each in estimators if not chooses_k(each)]
     n_parts = len(choosing) + bool(fixed)
 
     def progress_of(part: int) -> Progress | None:

@@ -7,14 +7,16 @@ import numpy as np
 from gpuants.backend.device import Device
 from gpuants.methods.batching import Batch
 from gpuants.methods.centre_clusters import Centres, EuclideanEstimator, assign, set_clusters
+from gpuants.methods.history import ending_at
 from gpuants.methods.labelling import check_weights
 from gpuants.methods.parameters import FRACTION, whole
 from gpuants.methods.ranked_search import search
 from gpuants.ops.breeding import LARGEST_POPULATION, RULES, make_population, plan_breeding
 from gpuants.ops.cmeans import make_centre_sets, plan_round, round_bytes
 from gpuants.ops.colonies import make_colonies
+from gpuants.ops.distinct_rows import distinct_rows
 from gpuants.ops.ranking import make_ranking, plan_ranking
-from gpuants.ops.space import DeviceSpace, Space, row_keys
+from gpuants.ops.space import DeviceSpace, Space
 
 GENETIC_RULES = {
     "population_size": whole(2, LARGEST_POPULATION),
@@ -99,9 +101,7 @@ class GeneticClustering(EuclideanEstimator):
         set_clusters(batch, labels)
         for estimator, rows in zip(batch.estimators, seeds, strict=True):
             estimator.seed_indices_ = rows[: estimator.n_clusters_].copy()
-            history = estimator.history_  # The search ranked in float32.
-            history[history == history[-1]] = estimator.cost_
-            np.maximum(history, estimator.cost_, out=history)
+            estimator.history_ = ending_at(estimator.history_, estimator.cost_)
 
 
 def population_bytes(estimator: Any, data: Space, device: Device) -> int:
@@ -154,8 +154,7 @@ def _candidates(
     data: Space, weights: np.ndarray | None, n_clusters: np.ndarray
 ) -> list[np.ndarray]:
     """For each weighting, one row for each distinct point. Equal seeds would empty a cluster."""
-    keys = row_keys(data.points, np.float32)
-    _, firsts, points = np.unique(keys, return_index=True, return_inverse=True)
+    firsts, points = distinct_rows(data.points.astype(np.float32))
     if weights is None:
         return [np.sort(firsts)]
     counted = map(np.flatnonzero, weights)

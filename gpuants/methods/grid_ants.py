@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from gpuants.backend.device import Device, Step
+from gpuants.backend.workload import Workload
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
 from gpuants.methods.grid_clock import run_clock
@@ -60,6 +61,9 @@ class GridAnts(TorusAnts, ClusterMixin, AntEstimator):
         an_object, at_least = self._default_moves
         moves = max(an_object * n_objects, at_least)
         return int(self.max_iter or -(-moves // self._ant_count(n_objects)))
+
+    def _workload(self, n: int, d: int) -> Workload:
+        return Workload(100 * self._iterations(n) * self._ant_count(n), self._ant_count(n))
 
     def _colony_bytes(self, data: Any, device: Device) -> int:
         n_ants = self._ant_count(len(data))

@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuants.backend.device import Array, Device, Step, in_order
+from gpuants.backend.workload import Workload
 from gpuants.methods.batching import Batch
+from gpuants.methods.history import ending_at
 from gpuants.methods.metric_estimator import MetricEstimator
 from gpuants.methods.parameters import Rule, one_of
 from gpuants.methods.ranked_search import colonies_of, search
@@ -107,12 +109,7 @@ class Workspace:
             estimator.pheromone_ = levels[c, :k, : len(space)].T.copy()
             if medoids is None:
                 estimator.cluster_centers_ = space.in_users_units(scores.centres[c, :k])
-            # The search ranked in float32. Its last figure gives way to the exact one.
-            history = estimator.history_
-            if np.isclose(history[-1], cost, rtol=1e-4, atol=0):
-                history[history == history[-1]] = cost
-            history[-1] = min(history[-1], cost)
-            np.maximum(history, history[-1], out=history)
+            estimator.history_ = ending_at(estimator.history_, cost)
 
 
 class LabellingColony(MetricEstimator):
@@ -129,6 +126,7 @@ class LabellingColony(MetricEstimator):
 
     n_ants: int
     n_elite: int
+    max_iter: int
     objective: str
 
     @classmethod
@@ -173,6 +171,10 @@ class LabellingColony(MetricEstimator):
                 f"objective={self.objective!r} needs fewer clusters than rows, "
                 f"got n_clusters={self.n_clusters} for {len(data)} rows"
             )
+
+    def _workload(self, n: int, d: int) -> Workload:
+        a_label = 3 + int(self.n_clusters) * d / 30 + (self.objective == "silhouette") * n / 10
+        return Workload(a_label * n * int(self.n_ants) * int(self.max_iter))
 
     def _colony_bytes(self, data: Space, device: Device) -> int:
         (n, d), k = data.points.shape, int(self.n_clusters)

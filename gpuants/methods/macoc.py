@@ -7,9 +7,10 @@ import numpy as np
 
 from gpuants.backend.device import Device
 from gpuants.methods.batching import Batch
+from gpuants.methods.history import scaled_to
 from gpuants.methods.labelling import LabellingColony, Workspace
 from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
-from gpuants.methods.medoid_sites import choose_sites, ending_at
+from gpuants.methods.medoid_sites import choose_sites
 from gpuants.methods.parameters import FLAG
 from gpuants.methods.path_graph import PathGraph
 from gpuants.ops.distances import plan_distances
@@ -55,7 +56,6 @@ class MACOC(MedoidEstimator, LabellingColony):
         "relabel": FLAG,
     }
 
-    max_iter: int
     evaporation: float
     relabel: bool
     record_every: int | None
@@ -133,7 +133,7 @@ class MACOC(MedoidEstimator, LabellingColony):
             [(estimator.labels_, distances)] = graph.assignments(device, [medoids])
             estimator._paths = graph.predictor(estimator.labels_, distances)
             estimator.cost_ = cost = float((weights * distances).sum())
-            estimator.history_ = ending_at(estimator.history_, cost)
+            estimator.history_ = scaled_to(estimator.history_, cost)
             estimator.pheromone_ = estimator.pheromone_[sites.cells]
 
     @classmethod

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuants.backend.device import Array, Device, on_host
 from gpuants.methods.batching import Batch
 from gpuants.methods.colony import Snapshot, run_colonies
+from gpuants.methods.history import ending_at, scaled_to
 from gpuants.methods.lloyd import Partition, lloyd
 from gpuants.methods.means_sample import Sample, all_rows, draw_rows, sample_size
 from gpuants.methods.means_search import NEVER, Colony, MeansSearch
@@ -72,12 +73,11 @@ def fit_means(batch: Batch) -> None:
 
 def _publish(colony: Colony, found: Partition, history: np.ndarray) -> None:
     estimator = colony.estimator
-    if not colony.sample.is_complete and history[-1] > 0:
-        history *= found.cost / history[-1]
+    exact = ending_at if colony.sample.is_complete else scaled_to
     estimator.cluster_centers_ = found.centres[np.arange(estimator.n_clusters) % colony.n_clusters]
     estimator.labels_ = found.labels.copy()
-    estimator.cost_ = estimator.inertia_ = history[-1] = found.cost
-    estimator.history_, estimator.n_iter_ = np.maximum(history, found.cost), len(history)
+    estimator.cost_ = estimator.inertia_ = found.cost
+    estimator.history_, estimator.n_iter_ = exact(history, found.cost), len(history)
 
 
 def _run(batch: Batch, search: MeansSearch, deadline: float, record: Any) -> None:

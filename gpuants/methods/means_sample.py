@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Array, Device
+from gpuants.ops.distinct_rows import distinct_rows
 from gpuants.ops.nearest_centre import nearest_centres
 
 _LEAST_SAMPLE = 32_768
@@ -73,10 +74,8 @@ def draw_rows(
 
 
 def _sample_of(points: np.ndarray, weights: np.ndarray, is_complete: bool) -> Sample:
-    order = _dictionary_order(points)
-    points = points[order]
-    firsts = np.flatnonzero(np.r_[True, (points[1:] != points[:-1]).any(axis=1)])
-    points, weights = points[firsts], np.add.reduceat(weights[order], firsts)
+    firsts, numbers = distinct_rows(points)
+    points, weights = points[firsts], np.bincount(numbers, weights)
     extent = np.abs(points - points[0]).max()
     if 0 < extent < _SMALLEST_EXTENT:
         raise ValueError(f"the rows differ by only about {extent:.0e}; rescale the data")
@@ -85,14 +84,3 @@ def _sample_of(points: np.ndarray, weights: np.ndarray, is_complete: bool) -> Sa
     weight_unit = 2.0 ** (int(np.frexp(weights.max())[1]) - 1)
     weights = np.maximum(weights / weight_unit, _LIGHTEST)
     return Sample(points / unit, weights, unit, weight_unit, is_complete)
-
-
-def _dictionary_order(points: np.ndarray) -> np.ndarray:
-    """What lexsort gives, without its one sort for each column."""
-    order = np.argsort(points[:, 0])
-    if np.diff(points[order, 0]).all():
-        return order
-    bits = (points + 0.0).view(np.int64)  # The sum makes -0.0 into 0.0.
-    # With these bits flipped and the high byte first, bytes sort as the values do.
-    bits ^= (bits >> 63) | np.int64(-(2**63))
-    return np.argsort(bits.astype(">i8").view(f"V{bits[0].nbytes}")[:, 0], kind="stable")

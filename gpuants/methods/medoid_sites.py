@@ -4,14 +4,11 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
 
-from gpuants.backend.device import Array, Device
+from gpuants.backend.device import Device
 from gpuants.methods.path_graph import PathGraph
 from gpuants.methods.row_distances import RowDistances
 
-_ROWS_A_LANDMARK = 16
-_LEAST_ROWS_TO_ORDER = 256
 _FIRST_REFERENCES = 64
 _NARROWING = 4
 _MOST_RECENTRINGS = 30
@@ -51,38 +48,6 @@ def choose_sites(
             break
     cells = np.searchsorted(rows, cells)
     return Sites(rows, cells, np.bincount(cells, weights))
-
-
-def ordered_table(
-    device: Device, distances: RowDistances | PathGraph, sites: np.ndarray
-) -> tuple[Array, np.ndarray]:
-    """The padded table of `sites[order]`, in which near ones are numbered together, and `order`."""
-    n, landmarks = len(sites), sites[::_ROWS_A_LANDMARK]
-    if n < _LEAST_ROWS_TO_ORDER:
-        return distances.table(device, sites), np.arange(n)
-    if isinstance(distances, RowDistances) and distances.source is not None:
-        blocks = distances.blocks(device, sites, landmarks)
-        order = _near_order(np.vstack([device.to_host(each) for each in blocks]), len(landmarks))
-        return distances.table(device, sites[order]), order
-    # Without coordinates the table comes first, and renumbering it takes a second copy.
-    table = distances.table(device, sites)
-    order = _near_order(device.to_host(table[:n, :n:_ROWS_A_LANDMARK]), len(landmarks))
-    with_padding = device.xp.asarray(np.r_[order, n : len(table)])
-    by_rows = table.take(with_padding, axis=0)
-    for start in range(0, len(table), 256):  # In bands, to spare a third copy.
-        table[start : start + 256] = by_rows[start : start + 256].take(with_padding, axis=1)
-    return table, order
-
-
-def _near_order(to_landmarks: np.ndarray, n_landmarks: int) -> np.ndarray:
-    among = to_landmarks[::_ROWS_A_LANDMARK][np.triu_indices(n_landmarks, 1)]
-    ranks = np.argsort(leaves_list(linkage(among, "average")))
-    return np.argsort(ranks[to_landmarks.argmin(axis=1)], kind="stable")
-
-
-def ending_at(history: np.ndarray, cost: float) -> np.ndarray:
-    """Scale the costs of a search that saw only sites, or float32, to end at the exact one."""
-    return history / history[-1] * cost if history[-1] else history + cost
 
 
 def recentre(

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuants.methods.base import AntEstimator
-from gpuants.ops.distances import nearest_centres
+from gpuants.methods.new_rows import FittedCentres
 from gpuants.ops.space import Space, make_space
 
 
@@ -47,8 +47,7 @@ class MetricEstimator(ClusterMixin, WithMetric):
         X = self._validated(X, reset=False)
         if self.metric == "precomputed":
             return X[:, self.medoid_indices_].argmin(axis=1).astype(np.int32)
-        device = self._predicting_device()
-        return nearest_centres(device, X, self.cluster_centers_, self.metric, self.p)
+        return FittedCentres(self.cluster_centers_, self.device, self.metric, self.p).nearest(X)
 
     def _prepare(self, X: Any) -> Space:
         return make_space(self._validated(X), self.metric, self.p)

@@ -40,7 +40,7 @@ class MeasuredObjects:
         space, sizes = self.space, np.bincount(labels)
         if space.table is not None:
             clusters = np.split(np.argsort(labels), np.cumsum(sizes)[:-1])
-            sums = (space.table[np.ix_(rows, rows)].sum(axis=1).min() for rows in clusters)
+            sums = (space.table[np.ix_(rows, rows)].sum(1, float).min() for rows in clusters)
             return float(sum(sums) * space.unit)
         means = np.array([np.bincount(labels, column) / sizes for column in space.points.T])
         if space.metric == COSINE:

@@ -10,18 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
+from scipy.spatial import KDTree
 
+from gpuants.backend.cores import core_count
 from gpuants.backend.device import Array, Device
 from gpuants.methods.row_distances import has_fine_detail
-from gpuants.ops.medoid_search import TABLE_CEILING
-from gpuants.ops.path_lengths import path_lengths
+from gpuants.ops.distinct_rows import distinct_rows
+from gpuants.ops.path_lengths import path_lengths, tree_order
 from gpuants.ops.space import TABLE, DeviceSpace, Space, check_enough_rows, make_space
+from gpuants.ops.square_tables import TABLE_CEILING
 
 HOP_POWER = 4
 N_NEIGHBOURS = 10
 _MOST_FEATURES_FOR_A_TREE = 8
 _FINE_FOR_BRUTE = 1e-6
 _QUERIES_A_CALL = 4096  # Keeps Ctrl-C prompt.
+_QUERIES_WORTH_THREADS = 1000
+_HOPS_AT_ONCE = 8192  # Their gaps stay in the cache.
 _LONGEST_IN_A_SPACE = 1e15
 _HOP_RANGE = 1e-60, 1e60  # The longest hop's 4th power must fit in float64, with room to sum.
 
@@ -42,20 +47,14 @@ class PathGraph:
 
     def __init__(self, X: np.ndarray) -> None:
         space = make_space(X)
-        self.source, self.points, self.origin, self.scale = (
-            X,
-            space.points,
-            space.origin,
-            space.unit,
-        )
-        _, self.distinct, copy_of = np.unique(
-            self.points + 0.0, axis=0, return_index=True, return_inverse=True
-        )
+        self.source, self.points = X, space.points
+        self.origin, self.scale = space.origin, space.unit
+        self.distinct, copy_of = distinct_rows(self.points)
         self.finder = _finder(self.points[self.distinct])
         # Copies would crowd each other's neighbours, so they hang on their original at no cost.
         ends = self.distinct[_hops(self.points[self.distinct], self.finder)]
-        ends = np.hstack([ends, [np.arange(len(X)), self.distinct[copy_of.ravel()]]])
-        hops = _lengths(self.points[ends[0]], self.points[ends[1]])
+        ends = np.hstack([ends, [np.arange(len(X)), self.distinct[copy_of]]])
+        hops = _hop_lengths(self.points, ends)
         longest = float(hops.max()) or 1.0
         if not _HOP_RANGE[0] < longest * self.scale < _HOP_RANGE[1]:
             raise ValueError(
@@ -105,8 +104,13 @@ class PathGraph:
         lengths = reach[starts] + edges.data[crossing] + reach[ends]
         return _graph(len(sites), cells[np.array([starts, ends])], lengths)
 
-    def table(self, device: Device, sites: np.ndarray) -> Array:
-        return path_lengths(device, self.graph_of(device, sites), np.float32)
+    def ordered_table(self, device: Device, sites: np.ndarray) -> tuple[Array, np.ndarray]:
+        """As `RowDistances.ordered_table`."""
+        graph = self.graph_of(device, sites)
+        order = tree_order(graph)
+        return path_lengths(
+            device, graph[order][:, order], np.arange(len(order)), np.float32
+        ), order
 
     def space_of(self, device: Device, sites: np.ndarray) -> Space:
         """The paths among some rows, as a table that any operation can use."""
@@ -114,7 +118,8 @@ class PathGraph:
         # The tree's longer hops set the scale of a clustering's cost; its longest few are gaps.
         hops = np.sort(minimum_spanning_tree(graph).data)[-64:]
         unit = float(np.median(hops)) if len(hops) else 1.0
-        table = device.to_host(path_lengths(device, graph / unit, np.float64)[:n, :n])
+        table = path_lengths(device, graph / unit, tree_order(graph), np.float64)
+        table = device.to_host(table[:n, :n])
         rows = np.arange(n, dtype=np.float64)[:, None]
         return _PathSpace(
             rows, TABLE, unit=unit * self.unit, table=table, source=self.source[sites]
@@ -139,7 +144,7 @@ class PathPredictor(NamedTuple):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         rows = np.clip((np.asarray(X, np.float64) - self.origin) / self.scale, -1e70, 1e70)
-        near = _query(self.finder, rows, N_NEIGHBOURS)
+        near = _query(self.finder, rows, min(N_NEIGHBOURS, len(self.points)))
         hops = np.column_stack([_lengths(rows, self.points[column]) for column in near.T])
         # A fitted row keeps its own label, even in a tie.
         totals = np.where(hops == 0, -1, hops**HOP_POWER + self.reach[near])
@@ -147,18 +152,30 @@ class PathPredictor(NamedTuple):
 
 
 def _finder(points: np.ndarray) -> Any:
-    from sklearn.neighbors import NearestNeighbors  # Slow to load, and only this metric needs it.
-
     # The brute search expands its squares, and so loses small gaps between large values.
-    is_low = points.shape[1] <= _MOST_FEATURES_FOR_A_TREE
-    uses_tree = is_low or has_fine_detail(points, _FINE_FOR_BRUTE)
-    return NearestNeighbors(algorithm="kd_tree" if uses_tree else "brute").fit(points)
+    if points.shape[1] <= _MOST_FEATURES_FOR_A_TREE or has_fine_detail(points, _FINE_FOR_BRUTE):
+        return KDTree(points, balanced_tree=False)
+    from sklearn.neighbors import NearestNeighbors  # Slow to load, and only this case needs it.
+
+    return NearestNeighbors(algorithm="brute").fit(points)
 
 
 def _query(finder: Any, points: np.ndarray, count: int) -> np.ndarray:
-    count = min(count, finder.n_samples_fit_)
+    """(points, count): the finder's nearest points to each. `count` is at most their number."""
+
+    def nearest(part: np.ndarray) -> np.ndarray:
+        if not isinstance(finder, KDTree):
+            return finder.kneighbors(part, count, return_distance=False)
+        workers = core_count() if len(part) >= _QUERIES_WORTH_THREADS else 1
+        return finder.query(part, range(1, count + 1), workers=workers)[1]
+
     parts = np.split(points, range(_QUERIES_A_CALL, len(points), _QUERIES_A_CALL))
-    return np.vstack([finder.kneighbors(part, count, return_distance=False) for part in parts])
+    return np.vstack([nearest(part) for part in parts])
+
+
+def _hop_lengths(points: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    parts = np.split(ends, range(_HOPS_AT_ONCE, ends.shape[1], _HOPS_AT_ONCE), axis=1)
+    return np.concatenate([_lengths(*points.take(part, axis=0)) for part in parts])
 
 
 def _lengths(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -169,7 +186,7 @@ def _lengths(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
 def _hops(points: np.ndarray, finder: Any) -> np.ndarray:
     """(2, hops): pairs of points that connect them all."""
     n = len(points)
-    near = _query(finder, points, N_NEIGHBOURS + 1)
+    near = _query(finder, points, min(N_NEIGHBOURS + 1, n))
     ends = np.array([np.repeat(np.arange(n), near.shape[1]), near.ravel()])
     while True:
         linked = csr_array((np.ones(ends.shape[1]), tuple(ends)), (n, n))
@@ -186,19 +203,21 @@ def _shortest_links(points: np.ndarray, groups: np.ndarray, side: np.ndarray) ->
     """For each group on one side, its shortest hop to the other."""
     inside, outside = np.flatnonzero(side), np.flatnonzero(~side)
     partners = outside[_query(_finder(points[outside]), points[inside], 1)[:, 0]]
-    kept = _least_of_each(groups[inside], _lengths(points[inside], points[partners]))
+    kept = _least_of_each(groups[inside], _hop_lengths(points, np.array([inside, partners])))
     return np.array([inside[kept], partners[kept]])
 
 
 def _least_of_each(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The position of the least value under each key, in the order of the keys."""
-    order = np.lexsort((values, keys))
-    return order[np.diff(keys[order], prepend=-1) != 0]
+    order = np.argsort(keys)
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    least = np.minimum.reduceat(values[order], firsts).repeat(np.diff(firsts, append=len(keys)))
+    return np.minimum.reduceat(np.where(values[order] == least, order, len(keys)), firsts)
 
 
 def _graph(n: int, ends: np.ndarray, lengths: np.ndarray) -> csr_array:
     """Symmetric, with the shortest of repeated edges. Lengths of 0 stay, as stored entries."""
-    low, high = np.sort(ends.astype(np.int64), axis=0)
+    low, high = ends.min(axis=0).astype(np.int64), ends.max(axis=0)
     kept = _least_of_each(low * n + high, lengths)
     kept = kept[low[kept] != high[kept]]
     low, high = low[kept].astype(np.int32), high[kept].astype(np.int32)

@@ -5,15 +5,18 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import pdist
 
 from gpuants.backend.device import Array, Device
 from gpuants.ops.distances import plan_distances
-from gpuants.ops.medoid_search import TABLE_CEILING
-from gpuants.ops.space import Space, mirrored_tiles, padded, unscaled_space
+from gpuants.ops.space import Space, padded, unscaled_space
+from gpuants.ops.square_tables import copy_among, symmetrise
 
 # A block of distances stays within a CPU's cache, or is worth a GPU's launch.
 _BLOCK_SIZE = {"cpu": 2**20, "gpu": 2**26}
+_ROWS_A_LANDMARK = 16
+_LEAST_ROWS_TO_ORDER = 256
 _PROBES = 128
 _FINE = 1e-4  # Of two rows' size: float32 keeps three digits of a gap this small.
 
@@ -23,8 +26,8 @@ def has_fine_detail(points: np.ndarray, share: float) -> bool:
     sizes = np.einsum("ij,ij->i", points, points) ** 0.5
     outermost = np.argpartition(-sizes, min(_PROBES // 4, len(sizes) - 1))[: _PROBES // 4]
     probes = np.r_[outermost, np.random.default_rng(0).integers(len(points), size=_PROBES)]
-    gaps, firsts = pdist(points[probes]), np.triu_indices(len(probes), 1)[0]
-    return bool(((gaps > 0) & (gaps < share * sizes[probes][firsts])).any())
+    gaps, limits = pdist(points[probes]), (share * sizes[probes]).repeat(range(len(probes))[::-1])
+    return bool(((gaps > 0) & (gaps < limits)).any())
 
 
 class RowDistances:
@@ -93,19 +96,31 @@ class RowDistances:
             labels[medoids], distances[medoids] = np.arange(len(medoids)), 0
             yield labels, distances * exact.unit
 
-    def table(self, device: Device, sites: np.ndarray) -> Array:
-        """Symmetric float32 distances among some rows, padded to whole blocks both ways."""
-        n, stride, given = len(sites), padded(len(sites)), self.space.table
-        if given is None:
-            space = replace(self.space, points=self.space.points[sites]).on(device, self._precision)
-            table = device.xp.empty((stride, stride), self._precision)
-            plan_distances(device, space, space.rows[:stride], table)()
-            return table.astype(np.float32, copy=False)
-        given = given if n == len(self) else given[np.ix_(sites, sites)]
-        table = np.zeros((stride, stride), np.float32)
-        np.minimum(given, TABLE_CEILING, out=table[:n, :n])
-        np.fill_diagonal(table, 0)
-        for rows, columns in mirrored_tiles(stride):
-            table[rows, columns] = least = np.minimum(table[rows, columns], table[columns, rows].T)
-            table[columns, rows] = least.T
-        return device.xp.asarray(table)
+    def ordered_table(self, device: Device, sites: np.ndarray) -> tuple[Array, np.ndarray]:
+        """The distances among `sites[order]`, in which near ones are together, and `order`.
+
+        The table is symmetric, float32, and padded to whole blocks both ways.
+        """
+        order, stride = self._near_order(device, sites), padded(len(sites))
+        if self.space.table is not None:
+            table = np.zeros((stride, stride), np.float32)
+            copy_among(self.space.table, sites[order], table)
+            table = device.xp.asarray(table)
+            symmetrise(device, table)
+            return table, order
+        points = self.space.points[sites[order]]
+        space = replace(self.space, points=points).on(device, self._precision)
+        table = device.xp.empty((stride, stride), self._precision)
+        plan_distances(device, space, space.rows[:stride], table)()
+        return table.astype(np.float32, copy=False), order
+
+    def _near_order(self, device: Device, sites: np.ndarray) -> np.ndarray:
+        """By each site's nearest landmark, with the landmarks in the order of their dendrogram."""
+        if len(sites) < _LEAST_ROWS_TO_ORDER:
+            return np.arange(len(sites))
+        landmarks = sites[::_ROWS_A_LANDMARK]
+        blocks = self.blocks(device, landmarks, sites)
+        reach = np.vstack([device.to_host(each) for each in blocks])[:, : len(sites)]
+        among = reach[:, ::_ROWS_A_LANDMARK][np.triu_indices(len(landmarks), 1)]
+        ranks = np.argsort(leaves_list(linkage(among, "average")))
+        return np.argsort(ranks[reach.argmin(axis=0)], kind="stable")

@@ -9,11 +9,13 @@ from sklearn.utils.validation import validate_data
 
 from gpuants.backend.device import Device, on_host
 from gpuants.backend.lanes import LANES
+from gpuants.backend.workload import Workload
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
+from gpuants.methods.history import ending_at
 from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, between, one_of, whole
 from gpuants.methods.ranked_search import search
-from gpuants.methods.tsp_colonies import VARIANTS, Colonies, recipe
+from gpuants.methods.tsp_colonies import USUAL_ITERATIONS, VARIANTS, Colonies, recipe
 from gpuants.methods.tsp_problem import METRICS, Problem, make_problem
 from gpuants.ops.ranking import HISTORY_RING
 from gpuants.ops.tour_trails import row_size
@@ -76,6 +78,7 @@ class AntTSP(AntEstimator):
 
     variant: str
     metric: str
+    max_iter: int | None
     q0: float | None
     history_: np.ndarray
 
@@ -140,6 +143,10 @@ class AntTSP(AntEstimator):
                 f"got {data.n_spots:,}; use 'max_min' or 'acs'"
             )
 
+    def _workload(self, n: int, d: int) -> Workload:
+        n_ants = recipe(self, n).n_ants
+        return Workload(50 * n * n_ants * int(self.max_iter or USUAL_ITERATIONS), n_ants)
+
     def _colony_bytes(self, data: Problem, device: Device) -> int:
         plan = recipe(self, data.n_spots)
         a_city = 12 * plan.n_ants + 12 * row_size(plan.variant, data.n_spots) + 8
@@ -164,6 +171,4 @@ class AntTSP(AntEstimator):
         self.tour_, self.pheromone_ = tour, trails
         self.edge_lengths_ = problem.edge_lengths(tour)
         self.length_ = self.cost_ = math.fsum(self.edge_lengths_.tolist())
-        # The device's sums may differ from the exact one in the last digit.
-        summed = self.history_
-        self.history_ = np.where(summed > summed[-1], summed.clip(self.length_), self.length_)
+        self.history_ = ending_at(self.history_, self.length_)

@@ -26,6 +26,7 @@ from gpuants.ops.tour_search import plan_tour_search
 from gpuants.ops.tour_trails import Trails, log_closeness, plan_tour_trails
 
 VARIANTS = {"ant_system": ANT_SYSTEM, "max_min": MAX_MIN, "acs": ACS}
+USUAL_ITERATIONS = 1000
 # Ant System's unused trails halve for ever; here they stop, short of float32's end.
 _LEAST_TRAIL = 1e-30
 # Without local search, MAX-MIN's lower limit lets a settled ant rebuild the best tour this often.
@@ -64,7 +65,7 @@ class Colonies:
         self._evaporation = batch.values("evaporation", np.float32, self.recipe.evaporation)
         endless = np.iinfo(np.int32).max
         max_iter = batch.values(
-            "max_iter", np.int32, endless if batch.settings.time_limit else 1000
+            "max_iter", np.int32, endless if batch.settings.time_limit else USUAL_ITERATIONS
         )
         q0 = batch.values("q0", np.float32, self.recipe.q0)
         self.states = colonies_of(batch, max_iter=max_iter, q0=q0, evaporation=self._evaporation)

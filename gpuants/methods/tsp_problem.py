@@ -14,6 +14,7 @@ from gpuants.ops.cities import (
     nearest_neighbour_tour,
     with_candidates,
 )
+from gpuants.ops.distinct_rows import distinct_rows
 
 _SCIPY_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "chebyshev": "chebyshev"}
 TSPLIB_METRICS = ("euc_2d", "ceil_2d", "att", "geo")
@@ -73,8 +74,8 @@ def make_problem(X: np.ndarray, metric: str) -> Problem:
     if metric == "geo":  # This rule sets even equal coordinates 1 km apart.
         return _matrix_problem(_geographic_distances(X), np.arange(n_cities))
 
-    _, firsts, inverse = np.unique(X, axis=0, return_index=True, return_inverse=True)
-    spot_of_city = np.argsort(np.argsort(firsts))[inverse.ravel()]
+    firsts, numbers = distinct_rows(X)
+    spot_of_city = np.argsort(np.argsort(firsts))[numbers]
     spots = X[np.sort(firsts)]
     if in_plane:
         table = np.zeros((len(spots), 2))

@@ -48,7 +48,8 @@ def make_dissimilarity(space: Space, X: np.ndarray, cosine_weight: float = 0.0) 
     """`X` is the data that `space` was made from. Angles are taken at its origin."""
     factor = 1 / (_diameter(space) or 1)
     if space.table is not None:
-        return Dissimilarity(np.minimum(space.table * factor, 1).astype(np.float32), TABLE)
+        table = np.multiply(space.table, factor, out=np.empty(space.table.shape, np.float32))
+        return Dissimilarity(np.minimum(table, 1, out=table), TABLE)
     measure = Dissimilarity(space.points.astype(np.float32), space.metric, space.order, factor)
     if cosine_weight:
         largest = np.abs(X).max(axis=1, keepdims=True)

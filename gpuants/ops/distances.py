@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Array, Device, Step
 from gpuants.backend.jit import twin
 from gpuants.backend.lanes import LANES, load, scratch, store
 from gpuants.ops.metric import distance_of, raw_distances
-from gpuants.ops.space import DeviceSpace, padded, unscaled_space
+from gpuants.ops.space import DeviceSpace
 
 _TILE = 16
 _THREADS = 128
@@ -54,18 +52,3 @@ def _distances(
         raw_distances(space, first_block + block, others, start * pitch, pitch, count, raw)
         for j in range(count):
             store(distances, (start + j, block * LANES), distance_of(space, load(raw, j * LANES)))
-
-
-def nearest_centres(
-    device: Device, X: np.ndarray, centres: np.ndarray, metric: str, p: float | None
-) -> np.ndarray:
-    """The nearest centre of each row, both in the user's units, computed in float64."""
-    others = device.xp.array(unscaled_space(centres, metric, p).points)
-    chunk = padded(2**22 // max(centres.shape))
-    nearest = np.empty(len(X), np.int32)
-    for start in range(0, len(X), chunk):
-        space = unscaled_space(X[start : start + chunk], metric, p).on(device, np.float64)
-        distances = device.xp.empty((len(centres), space.stride))
-        plan_distances(device, space, others, distances)()
-        nearest[start : start + chunk] = device.to_host(distances.argmin(axis=0))[: space.n_objects]
-    return nearest

@@ -27,13 +27,13 @@ from gpuants.backend.lanes import (
 )
 from gpuants.ops.colonies import CENTRES, RUNNING, ant_key
 from gpuants.ops.roulette import draw
+from gpuants.ops.square_tables import TABLE_CEILING
 
 MOST_LIFTS = 8  # Medoids that an ant moves in one try, at most.
 MEDOIDS_A_TRY = 4  # An iteration has one try for so many medoids, so its work is even across k.
 MOST_TRIES = 32  # Keeps an iteration short, for `time_limit` and Ctrl-C.
 LEAST_SAVING = 1e-9  # Of the cost. Anything less may be the ledger's rounding.
 LIFT_SOFTENING = 1e-3  # Of a cluster's mean cost: lifts that are cheaper still count as equal.
-TABLE_CEILING = 2.0**100  # No distance in a table is larger.
 
 
 class MedoidAnts(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuants.backend.cores import over_cores
-from gpuants.backend.device import Array, Device, Step, in_order
+from gpuants.backend.device import Array, Device, Step, in_order, on_host
 from gpuants.backend.jit import inline, twin
 from gpuants.backend.lanes import (
     LANES,
@@ -84,7 +84,7 @@ def plan_costs(
 def _middles(device: Device, space: DeviceSpace) -> Array:
     """For each weighting, the mean of all objects; or their medoid, if there are no coordinates."""
     middles = []
-    table, rows = (device.to_host(array[: space.n_objects]) for array in (space.table, space.rows))
+    table, rows = on_host(space.table), on_host(space.rows[: space.n_objects])
     for weights in device.to_host(space.weights)[:, : space.n_objects].astype(np.float64):
         if space.metric == TABLE:
             middles.append([np.einsum("ij,j->i", table, weights).argmin()])

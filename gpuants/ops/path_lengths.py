@@ -15,14 +15,22 @@ from gpuants.backend.device import Array, Device
 from gpuants.backend.jit import twin
 from gpuants.backend.lanes import LANES, full, load, mask_bits, minimum, scratch, store
 from gpuants.ops.space import c_type, padded
+from gpuants.ops.square_tables import symmetrise
 
 
-def path_lengths(device: Device, graph: csr_array, dtype: Any) -> Array:
-    """The table of a connected, symmetric graph, padded with zeros to whole blocks both ways."""
-    n = graph.shape[0]
+def tree_order(graph: csr_array) -> np.ndarray:
+    """The nodes, depth first along the minimum spanning tree, which keeps near ones together."""
     shifted = graph.copy()
     shifted.data += np.finfo(float).tiny  # The tree would drop edges of length 0.
-    order = depth_first_order(minimum_spanning_tree(shifted), 0, False, False)
+    return depth_first_order(minimum_spanning_tree(shifted), 0, False, False)
+
+
+def path_lengths(device: Device, graph: csr_array, order: np.ndarray, dtype: Any) -> Array:
+    """The table of a connected, symmetric graph, padded with zeros to whole blocks both ways.
+
+    `order` is the graph's `tree_order`. Any other gives the same table, more slowly.
+    """
+    n = graph.shape[0]
     xp = device.xp
     table = xp.zeros((padded(n), padded(n)), dtype)
     indices = (xp.asarray(part, np.int32) for part in (order, graph.indptr, graph.indices))
@@ -35,7 +43,8 @@ def path_lengths(device: Device, graph: csr_array, dtype: Any) -> Array:
     else:
         over_cores(_path_lengths, n_tiles, 30.0 * n_tiles * graph.nnz, args)()
     # A path's two directions sum the same hops in opposite orders, and round differently.
-    return xp.ascontiguousarray(xp.minimum(table, table.T))
+    symmetrise(device, table)
+    return table
 
 
 @twin
@@ -47,9 +56,9 @@ def _path_lengths(
     for tile in range(first, last):
         for node in range(n):
             store(reach, node * LANES, full(np.inf, table.dtype))
-        for source in range(tile * LANES, (tile + 1) * LANES):
-            node = min(source, n - 1)
-            reach[node * LANES + source % LANES] = 0
+        sources = order[tile * LANES : (tile + 1) * LANES]  # Near ones settle in the same sweeps.
+        for lane, node in enumerate(sources):
+            reach[node * LANES + lane] = 0
             for edge in range(starts[node], starts[node + 1]):
                 stale[neighbours[edge]] = True
         changed, upward = True, True
@@ -69,5 +78,8 @@ def _path_lengths(
                     for edge in range(starts[node], starts[node + 1]):
                         stale[neighbours[edge]] = True
             upward = not upward
-        for node in range(n):
-            store(table, (node, tile * LANES), load(reach, node * LANES))
+        for start in range(0, n, 256):  # That much of `reach` stays in the cache.
+            for lane, source in enumerate(sources):
+                for node in range(start, min(start + 256, n)):
+                    distance = reach[np.uint64(node * LANES + lane)]
+                    table[np.uint64(source), np.uint64(node)] = distance

@@ -1,9 +1,7 @@
 """The objects and their metric, scaled so that float32 is safe, and laid out for the operations."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +9,8 @@ from scipy.spatial.distance import pdist
 
 from gpuants.backend.device import Array, Device
 from gpuants.backend.lanes import LANES
+from gpuants.ops.distinct_rows import distinct_rows
+from gpuants.ops.square_tables import ASYMMETRY, extremes
 
 # The same numbers as in kernels/space.cuh.
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, TABLE = range(6)
@@ -20,6 +20,8 @@ MINKOWSKI_ORDERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf, "mi
 _WIDEST_RANGE = 1e15
 _LARGEST_VALUE = 1e140
 _SAMPLE_ROWS = 50_000
+_TABLE_PROBES = 64
+_FINEST_AS_GIVEN = 2.0**-8  # Far above the 1e-12 at which distances are floored.
 _TOO_FINE = (
     "n_clusters={k} needs distances near 1e-7 of the data's range, which float32 cannot tell "
     "apart; cluster far-apart groups separately, or rescale the data"
@@ -73,7 +75,7 @@ class Space:
     order: float = 2.0
     unit: float = 1.0
     origin: np.ndarray | float = 0.0
-    table: np.ndarray | None = None
+    table: np.ndarray | None = None  # It may be the user's own array, so never write to it.
     source: np.ndarray | None = None  # The user's own coordinates.
 
     def __len__(self) -> int:
@@ -86,13 +88,15 @@ class Space:
         rows[:n_objects, :-1], rows[:n_objects, -1] = self.points, 1
         all_weights = np.zeros((1 if weights is None else len(weights), stride), dtype)
         all_weights[:, :n_objects] = 1 if weights is None else weights
+        # A read-only table would have every twin compiled a second time.
+        table = np.require([[0]] if self.table is None else self.table, dtype, ["C", "W"])
         xp = device.xp
         rows = xp.asarray(rows)
         blocks = rows[:stride, :-1].reshape(-1, LANES, n_features).transpose(0, 2, 1)
         return DeviceSpace(
             xp.ascontiguousarray(blocks),
             rows,
-            xp.zeros((1, 1), dtype) if self.table is None else xp.asarray(self.table, dtype),
+            xp.asarray(table),
             xp.asarray(all_weights),
             n_objects,
             self.metric,
@@ -167,34 +171,29 @@ def unscaled_space(X: np.ndarray, metric: str = "euclidean", p: float | None = N
 def _table_space(distances: np.ndarray) -> Space:
     if distances.shape[0] != distances.shape[1]:
         raise ValueError(f"precomputed distances must be square, got shape {distances.shape}")
-    if distances.min() < 0:
+    distances = np.ascontiguousarray(distances)
+    least, largest, excess, row, column = extremes(distances)
+    if least < 0:
         raise ValueError("Negative values in data: precomputed distances must be at least 0")
-    check_magnitude(distances)
-    central = distances[distances.sum(axis=1).argmin()]
+    check_magnitude(np.array(largest))
+    probes = distances[:: -(-len(distances) // _TABLE_PROBES)]
+    central = probes[probes.sum(axis=1, dtype=np.float64).argmin()]
     # A power of two changes no digit of the user's distances.
     unit = 2.0 ** round(math.log2(_typical(central.astype(np.float64))))
-    table = np.divide(distances, unit, dtype=np.float64, order="C")
-    if table.diagonal().max() > 1e-3:
+    if distances.diagonal().max() > 1e-3 * unit:
         raise ValueError(
             f"precomputed distances must be 0 on the diagonal, but row "
-            f"{table.diagonal().argmax()} has {distances.diagonal().max():g}"
+            f"{distances.diagonal().argmax()} has {distances.diagonal().max():g}"
         )
-    for rows, columns in mirrored_tiles(len(table)):
-        upper, lower = table[rows, columns], table[columns, rows].T
-        differs = np.abs(upper - lower) > 1e-4 * (1 + upper)
-        if differs.any():
-            row, column = np.argwhere(differs)[0] + (rows.start, columns.start)
-            raise ValueError(
-                f"precomputed distances must be symmetric, but [{row}, {column}] is "
-                f"{distances[row, column]:g} and [{column}, {row}] is {distances[column, row]:g}"
-            )
-    return Space(np.arange(len(table), dtype=np.float64)[:, None], TABLE, unit=unit, table=table)
-
-
-def mirrored_tiles(size: int) -> Iterator[tuple[slice, slice]]:
-    """The upper half of a square, in tiles that stay in cache together with their mirror images."""
-    bands = [slice(start, start + 192) for start in range(0, size, 192)]
-    return combinations_with_replacement(bands, 2)
+    if excess > ASYMMETRY * unit:
+        raise ValueError(
+            f"precomputed distances must be symmetric, but [{row}, {column}] is "
+            f"{distances[row, column]:g} and [{column}, {row}] is {distances[column, row]:g}"
+        )
+    rows = np.arange(len(distances), dtype=np.float64)[:, None]
+    if unit >= _FINEST_AS_GIVEN and largest <= _WIDEST_RANGE:  # Scaling would only cost a copy.
+        return Space(rows, TABLE, table=distances)
+    return Space(rows, TABLE, unit=unit, table=np.divide(distances, unit, dtype=np.float64))
 
 
 def _typical(distances: np.ndarray) -> float:
@@ -212,14 +211,8 @@ def _typical(distances: np.ndarray) -> float:
     return typical
 
 
-def row_keys(rows: np.ndarray, dtype: Any) -> np.ndarray:
-    """One item a row, equal for the rows that `dtype` cannot tell apart."""
-    rows = rows.astype(dtype, order="C") + 0  # Makes -0.0 into 0.0.
-    return rows.view(f"V{rows[0].nbytes}").ravel()
-
-
 def _count_distinct(rows: np.ndarray, dtype: Any) -> int:
-    return len(np.unique(row_keys(rows, dtype)))
+    return len(distinct_rows(rows.astype(dtype, copy=False)).firsts)
 
 
 def check_enough_rows(k: int, n_rows: int) -> None:

@@ -10,10 +10,8 @@ import pyarrow.compute as pc
 from gpuants.data.dataset import Dataset
 from gpuants.data.files import as_text
 from gpuants.data.table import Source
-from gpuants.study.files import write_atomically
+from gpuants.study.files import FORMULA, SIGNED_NUMBER, write_atomically
 
-_FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
-_SIGNED_NUMBER = r"^ *[-+][$€£]?[0-9.,' \x{a0}\x{202f}]*(?:[eE][-+]?[0-9]+)? ?[%€]?$"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # Without it, Excel reads UTF-8 as the local code page.
 _CELLS_AT_ONCE = 1_000_000
 
@@ -89,8 +87,8 @@ def _lines(columns: list[pa.Array], separator: str) -> Iterator[pa.Buffer]:
 def _safe(cells: pa.Array, separator: str) -> pa.Array:
     if _are_numbers(cells):
         return cells
-    harmless = pc.match_substring_regex(cells, _SIGNED_NUMBER)
-    formulas = pc.and_not(pc.match_substring_regex(cells, _FORMULA), harmless)
+    harmless = pc.match_substring_regex(cells, SIGNED_NUMBER)
+    formulas = pc.and_not(pc.match_substring_regex(cells, FORMULA), harmless)
     cells = pc.if_else(formulas, _join("'", cells), cells)
     quoted = _join('"', pc.replace_substring(cells, '"', '""'), '"')
     return pc.if_else(pc.match_substring_regex(cells, rf'[";\r\n{separator}]'), quoted, cells)

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -102,7 +103,9 @@ def _about_labels(path: Path, source: Source) -> str:
     return text
 
 
-def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: Path) -> str:
+def apply_model(
+    model_path: str | Path, data_settings: dict[str, Any], create_folder: Callable[[], Path]
+) -> str:
     """Assign the rows of a table to the clusters of an earlier run."""
     model = read_model(Path(model_path).expanduser())
     if data_settings.get("columns") is not None:
@@ -115,7 +118,7 @@ def apply_model(model_path: str | Path, data_settings: dict[str, Any], folder: P
         raise ValueError("the model has no fill values; make it with data.missing=impute")
     dataset = read_table(**settings)
     labels = model.assign(dataset.X)
-    path = unused_path(folder / "labels.csv", [dataset.path])
+    path = unused_path(create_folder() / "labels.csv", [dataset.path])
     write_labels(path, dataset.source, labels)
     sizes = pd.Series(labels).value_counts().reindex(np.unique(model.clusters), fill_value=0)
     return "\n".join(

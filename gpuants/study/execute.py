@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpuants.data.dataset import Dataset
-from gpuants.methods.batching import Progress
-from gpuants.methods.fit_many import fit_many
+from gpuants.methods.batching import Progress, group_by_device
+from gpuants.methods.fit_many import chooses_k, fit_many
 from gpuants.study.job import (
     Job,
     build_estimator,
@@ -57,14 +57,14 @@ def run_batch(batch: RunBatch, folder: Path, progress: Progress | None = None) -
     return failures | run_batch(second, folder, lambda share: report((1 + share) / 2))
 
 
-def warm_up(job: Job, dataset: Dataset) -> None:
+def warm_up(job: Job, dataset: Dataset, device: str) -> None:
     """Load or compile the code for this kind of run, which must not count as a fit's time."""
     k = job.method.get("n_clusters", job.data.get("n_clusters"))
     choices = [value for value in job.method.values() if isinstance(value, str | bool)]
-    kind = k, job.device, dataset.X.shape[1], *choices
-    if repr(kind) in _warmed_up or k == "auto" or len(dataset.X) > _MOST_ROWS_TO_WARM_UP:
+    kind = k, device, dataset.X.shape[1], *choices
+    if repr(kind) in _warmed_up or len(dataset.X) > _MOST_ROWS_TO_WARM_UP:
         return
-    trial = build_estimator(job, dataset)
+    trial = build_estimator(replace(job, device=device), dataset)
     if hasattr(trial, "max_iter"):
         trial.set_params(max_iter=1)
     with contextlib.suppress(ValueError):  # The real fit will say what is wrong.
@@ -73,10 +73,13 @@ def warm_up(job: Job, dataset: Dataset) -> None:
 
 
 def _fit(batch: RunBatch, progress: Progress) -> list[Any]:
-    for run in batch.runs:
-        warm_up(run.job, batch.dataset)
     estimators = [build_estimator(run.job, batch.dataset) for run in batch.runs]
-    return fit_many(estimators, method_input(batch.runs[0].job, batch.dataset), progress=progress)
+    X = method_input(batch.runs[0].job, batch.dataset)
+    fixed = [place for place, each in enumerate(estimators) if not chooses_k(each)]
+    for positions, device in group_by_device([estimators[place] for place in fixed], X.shape):
+        for position in positions:
+            warm_up(batch.runs[fixed[position]].job, batch.dataset, device.name)
+    return fit_many(estimators, X, progress=progress)
 
 
 def _records(batch: RunBatch, estimators: list[Any]) -> list[Record]:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-# What a spreadsheet would run as a formula; signed numbers are harmless.
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)")
+# What a spreadsheet would run, unless it is only a signed number. Arrow reads both as Python does.
+FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
+SIGNED_NUMBER = "^ *[-+][$€£]?[0-9.,' \xa0\u202f]*(?:[eE][-+]?[0-9]+)? ?[%€]?$"
 
 
 def write_atomically(path: Path, content: bytes | bytearray) -> None:
@@ -35,4 +36,5 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    runs = isinstance(cell, str) and re.match(FORMULA, cell) and not re.match(SIGNED_NUMBER, cell)
+    return f"'{cell}" if runs else cell

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 from sklearn.datasets import load_iris
 
-from gpuants import ACOC
+from gpuants import ACOC, MACOC, AntKMeans, AntKMedoids, AntTSP, HeapAnts, LumerFaieta
 from gpuants.backend import device as devices
+from gpuants.methods.batching import group_by_device
 from tests.emulator import cupy_on_cpu
 
 
@@ -37,7 +38,7 @@ def test_auto_falls_back_and_gpu_names_the_cause(monkeypatch, load, cause):
     monkeypatch.setattr(devices, "_load_cupy", load)
     monkeypatch.setattr(devices, "_find_gpu", devices._find_gpu.__wrapped__)
     assert devices.select_device("auto").name == "cpu"
-    assert devices.gpu_count() == 0
+    assert devices.gpu_count() == ("NVRTC" in cause)  # Counting cards runs nothing on them.
     with pytest.raises(ValueError, match=cause) as refusal:
         ACOC(device="gpu").fit(load_iris().data)
     assert devices.select_device("auto").reason in str(refusal.value)
@@ -48,6 +49,41 @@ def test_the_probe_accepts_a_working_card(gpu, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(devices, "_load_cupy", lambda: gpu.xp)
     assert devices._find_gpu.__wrapped__().description == gpu.description
+
+
+@pytest.mark.parametrize(
+    ("model", "count", "shape", "expected"),
+    [
+        (ACOC(), 1, (500, 2), "cpu"),
+        (ACOC(), 1000, (500, 2), "gpu"),
+        (ACOC(), 1, (100_000, 8), "gpu"),
+        (ACOC(device="gpu"), 1, (500, 2), "gpu"),
+        (ACOC(update="online"), 1, (100_000, 8), "cpu"),
+        (MACOC(metric="precomputed"), 1, (1000, 1000), "cpu"),
+        (AntKMeans(), 1, (150, 4), "cpu"),
+        (AntKMeans(time_limit=5), 1, (150, 4), "gpu"),
+        (AntKMeans(100), 1, (1_000_000, 16), "gpu"),
+        (AntKMedoids(), 1, (500, 4), "cpu"),
+        (AntKMedoids(), 1, (10_000, 4), "gpu"),
+        (LumerFaieta(), 1, (100_000, 8), "cpu"),
+        (LumerFaieta(), 50, (1000, 8), "gpu"),
+        (HeapAnts(), 1, (150, 4), "cpu"),
+        (AntTSP(), 1, (1000, 2), "cpu"),
+        (AntTSP(local_search=False), 1, (1000, 2), "gpu"),
+    ],
+)
+def test_auto_takes_a_card_only_for_enough_work(monkeypatch, model, count, shape, expected):
+    monkeypatch.setattr(devices, "_find_gpu", lambda: devices.Gpu(cupy_on_cpu))
+    [(_, device)] = group_by_device([model] * count, shape)
+    assert device.name == expected
+
+
+def test_a_small_job_never_loads_cupy(monkeypatch):
+    monkeypatch.setattr(devices, "_find_gpu", failing(AssertionError("looked for a card")))
+    X = load_iris().data
+    model = AntKMeans("auto", random_state=0).fit(X)
+    assert model.device_ == "cpu"
+    assert model.predict(X).tolist() == model.labels_.tolist()
 
 
 def test_importing_the_package_loads_no_heavy_library():

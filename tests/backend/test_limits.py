@@ -1,6 +1,7 @@
 """Fits under a memory cap, an interrupt, and joblib."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from gpuants import ACOC
+from gpuants.backend.cores import over_cores
 
 UNDER_A_CAP = """
 import resource, numpy as np, psutil
@@ -28,7 +30,31 @@ def test_a_fit_too_large_for_a_memory_cap_is_refused_with_its_size():
     assert "ValueError: ACOC needs 3." in done.stderr
 
 
-def test_an_interrupt_stops_an_endless_fit():
+@pytest.fixture
+def interruptible():
+    """A test run that was started in the background ignores interrupts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.skipif(psutil.WINDOWS, reason="it needs a signal for one thread")
+def test_an_interrupt_does_not_wait_for_a_slow_task(interruptible):
+    release, ended, main = threading.Event(), [], threading.get_ident()
+
+    def task(first, last):
+        if first == 0:
+            threading.Timer(0.05, signal.pthread_kill, (main, signal.SIGINT)).start()
+        release.wait(60)
+        ended.append(first)
+
+    with pytest.raises(KeyboardInterrupt):
+        over_cores(task, 8, 1e12, ())()
+    assert not ended
+    release.set()
+
+
+def test_an_interrupt_stops_an_endless_fit(interruptible):
     X = np.random.default_rng(0).normal(size=(50_000, 2))
     ACOC(max_iter=2).fit(X)
     threading.Timer(0.2, _thread.interrupt_main).start()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gpuants.ops.distances import nearest_centres, plan_distances
+from gpuants.ops.distances import plan_distances
 from gpuants.ops.space import make_space
 from tests.references import minkowski
 
@@ -37,10 +37,3 @@ def test_a_huge_order_is_as_good_as_infinity(cpu):
     for p in (1e9, 1e16, 1e300):
         found = all_distances(cpu, X, "minkowski", p)
         np.testing.assert_allclose(found, cdist(X, X, "chebyshev"), rtol=1e-5)
-
-
-def test_nearest_centres_match_scipy(device):
-    rng = np.random.default_rng(3)
-    X, centres = rng.normal(1e9, 1, (100, 2)), rng.normal(1e9, 1, (19, 2))
-    found = nearest_centres(device, X, centres, "euclidean", None)
-    np.testing.assert_array_equal(found, cdist(X, centres).argmin(axis=1))

@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 
-from gpuants.ops.path_lengths import path_lengths
+from gpuants.ops.path_lengths import path_lengths, tree_order
 
 
 @pytest.mark.parametrize("n", [1, 45])
@@ -14,7 +14,7 @@ def test_agrees_with_scipy(device, n):
     lengths = generator.integers(0, 50, len(starts)).astype(float)
     lengths[::7] = 0
     graph = csr_array((np.tile(lengths, 2), (np.r_[starts, ends], np.r_[ends, starts])), (n, n))
-    table = device.to_host(path_lengths(device, graph, np.float32))
+    table = device.to_host(path_lengths(device, graph, tree_order(graph), np.float32))
     np.testing.assert_array_equal(table[:n, :n], shortest_path(graph, "D"))
     assert not table[n:].any()
     assert not table[:, n:].any()

@@ -88,7 +88,7 @@ def test_the_page_is_complete_and_keeps_names_as_text(finished):
 def test_the_model_gives_a_later_file_the_same_clusters(finished, tmp_path):
     folder, _, estimator, _ = finished
     pd.read_csv(folder / "labels.csv").iloc[[60, 50, 0], ::-1].to_csv(tmp_path / "later.csv")
-    apply_model(folder, {"path": tmp_path / "later.csv"}, tmp_path)
+    apply_model(folder, {"path": tmp_path / "later.csv"}, lambda: tmp_path)
     found = pd.read_csv(tmp_path / "labels.csv")["cluster_2"]
     assert found.tolist() == estimator.labels_[[59, 49, 0]].tolist()
 
@@ -97,11 +97,11 @@ def test_a_later_file_in_other_units_is_flagged_and_a_missing_column_refused(fin
     table, later = pd.read_csv(finished[0] / "labels.csv"), tmp_path / "later.csv"
     for factor in (1, -1000):
         table.assign(**{COLUMNS[2]: table[COLUMNS[2]].abs() * factor}).to_csv(later)
-        text = apply_model(finished[0], {"path": later}, tmp_path)
+        text = apply_model(finished[0], {"path": later}, lambda: tmp_path)
         assert (f"check the units: {COLUMNS[2]}." in text) == (factor != 1)
     table.drop(columns=COLUMNS[2]).to_csv(later)
     with pytest.raises(ValueError, match=f"no column '{COLUMNS[2]}'"):
-        apply_model(finished[0], {"path": later}, tmp_path)
+        apply_model(finished[0], {"path": later}, lambda: tmp_path)
 
 
 def test_a_model_of_shapes_says_that_it_holds_rows(tmp_path):
@@ -127,7 +127,7 @@ def test_a_model_assigns_by_its_own_metric(order):
 def test_a_version_1_model_still_opens(tmp_path):
     stored = Path(__file__).parents[1] / "data" / "model_v1.json"
     (tmp_path / "later.csv").write_text("weight,height\n95,190\n,150\n")
-    apply_model(stored, {"path": tmp_path / "later.csv"}, tmp_path)
+    apply_model(stored, {"path": tmp_path / "later.csv"}, lambda: tmp_path)
     assert pd.read_csv(tmp_path / "labels.csv")["cluster"].tolist() == [1, 0]
     for change, message in [({"version": 2}, "update gpuants"), ({"points": [[1]]}, "damaged")]:
         (tmp_path / "model.json").write_text(json.dumps(json.loads(stored.read_text()) | change))
