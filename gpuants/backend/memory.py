@@ -5,7 +5,6 @@ from pathlib import Path
 
 import psutil
 
-SURELY_FREE = 2**23  # Asking takes longer than a fit this small.
 # For control groups of versions 2 and 1: the mount, the file with the limit, and the statistic
 # that counts memory which the kernel cannot reclaim.
 _CONTROL_GROUPS = {

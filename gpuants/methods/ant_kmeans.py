@@ -10,11 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuants.backend.device import Device
-from gpuants.backend.memory import free_host_memory
 from gpuants.backend.workload import Workload
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch, checked_weights
 from gpuants.methods.fit_many import fit_many
+from gpuants.methods.footprint import check_free
 from gpuants.methods.means_fit import fit_means
 from gpuants.methods.means_sample import sample_size
 from gpuants.methods.means_search import ant_count, colony_bytes
@@ -163,7 +163,11 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             raise ValueError("n_iter_no_change=None needs a max_iter or a time_limit to stop at")
 
     def _validated(self, X: Any, reset: bool = True) -> np.ndarray:
-        return super()._validated(_made_dense(X) if issparse(X) else X, reset)
+        if issparse(X):
+            advice = "sparse data is made dense, so reduce its columns first, as TruncatedSVD does"
+            check_free(self, _DENSE_COPIES * 8 * math.prod(X.shape), advice=advice)
+            X = X.toarray()
+        return super()._validated(X, reset)
 
     def _prepare(self, X: Any) -> np.ndarray:
         return as_points(unscaled_space(self._validated(X)).points)
@@ -173,6 +177,9 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         check_enough_rows(k, n)
         if sample_size(self.max_samples, n, k, d) < k:
             raise ValueError(f"n_clusters={k} is more than max_samples={self.max_samples}")
+
+    def _host_bytes(self, n: int, d: int) -> float:
+        return 60 * n
 
     def _workload(self, n: int, d: int) -> Workload:
         k, n_init = int(self.n_clusters), 1 if self.n_init == "auto" else int(self.n_init)
@@ -193,13 +200,3 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _made_dense(X: Any) -> np.ndarray:
-    needed, free = _DENSE_COPIES * 8 * math.prod(X.shape), free_host_memory()
-    if needed > free:
-        raise ValueError(
-            f"sparse data of shape {X.shape} is made dense, which needs {needed / 2**30:,.1f} GiB "
-            f"with {free / 2**30:,.1f} GiB free; reduce its columns first, as TruncatedSVD does"
-        )
-    return X.toarray()

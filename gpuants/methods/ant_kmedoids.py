@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gpuants.backend.device import Device
-from gpuants.backend.memory import SURELY_FREE
 from gpuants.backend.workload import Workload
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
+from gpuants.methods.footprint import check_free
 from gpuants.methods.history import scaled_to
 from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
 from gpuants.methods.medoid_sites import choose_sites, recentre
 from gpuants.methods.parameters import Rule, between, one_of, whole
-from gpuants.methods.path_graph import PathGraph
+from gpuants.methods.path_graph import PathGraph, graph_bytes
 from gpuants.methods.ranked_search import colonies_of, search
 from gpuants.methods.row_distances import RowDistances
 from gpuants.ops.medoid_appeal import make_trail, plan_appeal
@@ -134,6 +134,12 @@ class AntKMedoids(MedoidEstimator):
         trusts_agreement = self.n_ants >= _QUORUM and not self.time_limit
         return patience, int(patience * _SHARE_IF_AGREED) if trusts_agreement else patience
 
+    def _host_bytes(self, n: int, d: int) -> float:
+        """The table of sites is on the device, and is checked when its precision is known."""
+        if self.metric == "path":
+            return graph_bytes(n, d)
+        return n * (100 + d * (20 if self.metric == "cosine" else 12))
+
     def _workload(self, n: int, d: int) -> Workload:
         return Workload(n * n * (d / 50 + int(self.n_ants) * (1 + int(self.n_clusters) / 8)))
 
@@ -173,12 +179,11 @@ class AntKMedoids(MedoidEstimator):
 
 def _fit_group(batch: Batch, n_sites: int) -> None:
     data, device, n = batch.data, batch.device, len(batch.data)
-    table_bytes = 12 * padded(n_sites) ** 2  # Building it can take a second copy, in float64.
-    if table_bytes > SURELY_FREE and table_bytes > device.free_memory():
-        raise ValueError(
-            f"a table of {n_sites:,} sites needs {table_bytes / 2**30:,.1f} GiB, which is more "
-            "than is free; lower max_sites"
-        )
+    # A second copy: on a GPU to make the table symmetric, or else to round it from float64.
+    is_fine = isinstance(data, RowDistances) and data.precision == np.float64
+    needed = (12.5 if is_fine else 8.5 if device.is_gpu else 4.5) * padded(n_sites) ** 2
+    advice = f"that is a table of {n_sites:,} sites, so lower max_sites"
+    check_free(batch.settings, needed, device, advice)
     assert batch.weights is not None
     weights = np.broadcast_to(batch.weights, (len(batch), n))
     sites, site_weights = np.arange(n), weights

@@ -63,6 +63,9 @@ class ATTA(MetricGridAnts):
     def _window_side(self) -> int:
         return 2 * FINAL_RADIUS + 1
 
+    def _host_bytes(self, n: int, d: int) -> float:
+        return super()._host_bytes(n, d) + 200 * n  # The read-out's links.
+
     def _colony_bytes(self, data: MeasuredObjects, device: Device) -> int:
         summaries = 0 if device.is_gpu else SUMMARY_BYTES * len(data)
         return super()._colony_bytes(data, device) + summaries

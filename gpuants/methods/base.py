@@ -87,6 +87,15 @@ class AntEstimator(BaseEstimator, ABC):
     def _check_data(self, data: Any) -> None:
         """Raise ValueError if this estimator's parameters do not suit the prepared data."""
 
+    def _size_of(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The objects and their features. `_prepare` refuses any shape but a table's."""
+        n, d = shape if len(shape) == 2 else (0, 0)
+        return n, 1 if getattr(self, "metric", None) == "precomputed" else d
+
+    def _host_bytes(self, n: int, d: int) -> float:
+        """The peak of the host's working copies of the data, which all colonies share."""
+        return 0
+
     def _workload(self, n: int, d: int) -> Workload:
         """One colony's on `n` rows of `d` features, by which device="auto" chooses."""
         return Workload(np.inf)

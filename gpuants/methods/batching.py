@@ -11,18 +11,14 @@ import numpy as np
 from tqdm import tqdm
 
 from gpuants.backend.device import Device, on_host, select_device
-from gpuants.backend.memory import SURELY_FREE
 from gpuants.backend.workload import Workload
+from gpuants.methods.footprint import Footprint
 
 if TYPE_CHECKING:
     from gpuants.methods.base import AntEstimator
 
 Progress: TypeAlias = Callable[[float], None]  # Told the share of the work that is done.
 
-# A batch leaves room for the data and for other programs. A lone colony may take everything.
-_BATCH_SHARE_OF_MEMORY = 0.5
-# Beyond this a larger batch gains nothing on a CPU, and falls out of its caches.
-_CPU_BATCH_BYTES = 2**28
 _LARGEST_WEIGHT = 1e100  # Weighted costs must not overflow.
 
 
@@ -58,8 +54,11 @@ def fit_batches(
     progress: Progress | None = None,
 ) -> None:
     """Fit estimators whose parameters have been checked and whose `n_clusters` is a number."""
-    data = _prepare_all(estimators, X)
+    if not estimators:
+        return
     shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
+    footprint = Footprint(estimators, shape)
+    data = _prepare_all(estimators, X)
     weights = checked_weights(sample_weight, estimators, shape[0])
     groups = group_by_device(estimators, shape)
     verbose = progress is None and any(getattr(each, "verbose", False) for each in estimators)
@@ -94,7 +93,9 @@ def fit_batches(
     bar = tqdm(total=len(estimators), bar_format=layout) if verbose else None
     try:
         for positions, device in groups:
-            size = _batch_size([estimators[p] for p in positions], data[positions[0]], device)
+            size = footprint.batch_size(
+                [estimators[p] for p in positions], data[positions[0]], device
+            )
             while positions:
                 try:
                     fit(positions[:size], device)
@@ -115,13 +116,12 @@ def group_by_device(
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, estimator in enumerate(estimators):
         groups[estimator._batch_key()].append(position)
-    return [(each, _device_of([estimators[p] for p in each], *shape)) for each in groups.values()]
+    return [(each, _device_of([estimators[p] for p in each], shape)) for each in groups.values()]
 
 
-def _device_of(group: list["AntEstimator"], n_rows: int, n_columns: int) -> Device:
+def _device_of(group: list["AntEstimator"], shape: tuple[int, ...]) -> Device:
     first = group[0]
-    n_features = 1 if getattr(first, "metric", None) == "precomputed" else n_columns
-    workload = Workload.total(each._workload(n_rows, n_features) for each in group)
+    workload = Workload.total(each._workload(*each._size_of(shape)) for each in group)
     # Several methods search for as long as they are allowed to.
     allowed = 1e9 * (getattr(first, "time_limit", None) or 0)
     workload = workload._replace(nanoseconds=max(workload.nanoseconds, allowed))
@@ -173,20 +173,6 @@ def checked_weights(
     if not weights.any(axis=1).all():
         raise ValueError("sample_weight must contain at least one non-zero weight")
     return weights
-
-
-def _batch_size(estimators: list["AntEstimator"], data: Any, device: Device) -> int:
-    needed = max(1, *(estimator._colony_bytes(data, device) for estimator in estimators))
-    if needed * len(estimators) <= SURELY_FREE:
-        return len(estimators)
-    free = device.free_memory()
-    if needed > free:
-        raise ValueError(
-            f"{type(estimators[0]).__name__} needs {needed / 2**30:,.1f} GiB with this data and "
-            f"these settings, but the {device.name.upper()} has {free / 2**30:,.1f} GiB free"
-        )
-    allowed = free * _BATCH_SHARE_OF_MEMORY
-    return max(1, int((allowed if device.is_gpu else min(allowed, _CPU_BATCH_BYTES)) // needed))
 
 
 def root_key(random_state: Any) -> int:

@@ -39,6 +39,9 @@ class CategoricalGridAnts(GridAnts):
 
     n_bins: int
 
+    def _host_bytes(self, n: int, d: int) -> float:
+        return n * (90 + 10 * d)
+
     def _prepare(self, X: Any) -> CodedObjects:
         table = table_with_categories(on_host(X))
         if table is None:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from gpuants.backend.device import on_host, select_device
 from gpuants.methods.batching import Progress, checked_weights, fit_batches, root_key
 from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, table_with_categories
+from gpuants.methods.footprint import check_free
 from gpuants.methods.k_evidence import (
     KChoice,
     beats_one_cloud,
@@ -70,6 +71,8 @@ class _Chooser:
         self.X = estimator._validated(X) if table is None else table
         weights = checked_weights(sample_weight, [estimator], len(self.X))
         self.weights = None if weights is None else weights[0]
+        n, d = estimator._size_of(self.X.shape)
+        check_free(estimator, estimator._host_bytes(n, d) + n * (40 + 17 * d))
         self.points = coordinates(self.X, self.metric)
         self.generator = np.random.default_rng(root_key(estimator.random_state))
 

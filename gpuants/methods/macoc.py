@@ -12,7 +12,7 @@ from gpuants.methods.labelling import LabellingColony, Workspace
 from gpuants.methods.medoid_estimator import MEDOID_METRICS, MedoidEstimator
 from gpuants.methods.medoid_sites import choose_sites
 from gpuants.methods.parameters import FLAG
-from gpuants.methods.path_graph import PathGraph
+from gpuants.methods.path_graph import PathGraph, graph_bytes
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.medoid_trail import (
     log_length,
@@ -172,6 +172,11 @@ class MACOC(MedoidEstimator, LabellingColony):
 
     def _log_length(self) -> int:
         return log_length(self.evaporation, self.max_iter, self.n_elite)
+
+    def _host_bytes(self, n: int, d: int) -> float:
+        if self.metric != "path":
+            return super()._host_bytes(n, d)
+        return max(graph_bytes(n, d), 16 * min(n, _MOST_PATH_SITES) ** 2)
 
     def _colony_bytes(self, data: Space, device: Device) -> int:
         k = int(self.n_clusters)

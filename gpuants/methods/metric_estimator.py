@@ -52,5 +52,10 @@ class MetricEstimator(ClusterMixin, WithMetric):
     def _prepare(self, X: Any) -> Space:
         return make_space(self._validated(X), self.metric, self.p)
 
+    def _host_bytes(self, n: int, d: int) -> float:
+        if self.metric == "precomputed":
+            return 4 * n * n
+        return 32 * n * max(0, d - 2)  # A colony's own estimate has room for narrow rows.
+
     def _check_data(self, data: Space) -> None:
         data.check_n_clusters(self.n_clusters)

@@ -55,6 +55,9 @@ class MetricGridAnts(GridAnts, WithMetric):
     cost_name = "total_distance"
     _rules = GRID_RULES | {"metric": one_of(*MINKOWSKI_ORDERS, "cosine", "precomputed")}
 
+    def _host_bytes(self, n: int, d: int) -> float:
+        return 4 * n * n if self.metric == "precomputed" else n * (100 + 32 * d)
+
     def _prepare(self, X: Any) -> MeasuredObjects:
         X = self._validated(X)
         space = make_space(X, self.metric, self.p)

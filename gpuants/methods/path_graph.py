@@ -31,6 +31,11 @@ _LONGEST_IN_A_SPACE = 1e15
 _HOP_RANGE = 1e-60, 1e60  # The longest hop's 4th power must fit in float64, with room to sum.
 
 
+def graph_bytes(n: int, d: int) -> int:
+    """The peak while a `PathGraph` is built."""
+    return n * (1020 + 24 * d)
+
+
 class _PathSpace(Space):
     """Paths between separated groups can be too long to square in float32, so it caps them."""
 

@@ -38,7 +38,7 @@ class RowDistances:
         self.metric, self.p = metric, p
 
     @cached_property
-    def _precision(self) -> type:
+    def precision(self) -> type:
         is_fine = self.space.table is None and has_fine_detail(self.space.points, _FINE)
         return np.float64 if is_fine else np.float32
 
@@ -52,7 +52,7 @@ class RowDistances:
 
         Each block is valid until the next, and is padded with copies of its first column.
         """
-        space, xp, dtype = self.space, device.xp, dtype or self._precision
+        space, xp, dtype = self.space, device.xp, dtype or self.precision
         columns = np.r_[columns, np.full(padded(len(columns)) - len(columns), columns[0])]
         height = min(len(rows), max(1, _BLOCK_SIZE[device.name] // len(columns)))
         stretches = np.split(rows, range(height, len(rows), height))
@@ -109,8 +109,8 @@ class RowDistances:
             symmetrise(device, table)
             return table, order
         points = self.space.points[sites[order]]
-        space = replace(self.space, points=points).on(device, self._precision)
-        table = device.xp.empty((stride, stride), self._precision)
+        space = replace(self.space, points=points).on(device, self.precision)
+        table = device.xp.empty((stride, stride), self.precision)
         plan_distances(device, space, space.rows[:stride], table)()
         return table.astype(np.float32, copy=False), order
 

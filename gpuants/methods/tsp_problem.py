@@ -58,10 +58,14 @@ class Problem:
         return np.argsort(np.argsort(spots)[self.spot_of_city], kind="stable")
 
 
+def is_in_plane(metric: str, n_columns: int) -> bool:
+    return metric in PLANE_RULES and n_columns <= 2
+
+
 def make_problem(X: np.ndarray, metric: str) -> Problem:
     """`X` is a float64 table, which may be the user's own array."""
     n_cities, n_columns = X.shape
-    in_plane = metric in PLANE_RULES and n_columns <= 2
+    in_plane = is_in_plane(metric, n_columns)
     most = MOST_CITIES if in_plane else MOST_CITIES_IN_A_MATRIX
     if n_cities > most:
         raise ValueError(

@@ -1,9 +1,11 @@
 """Reading clusters off one colony's grid, on the host. `cells` holds each object's cell."""
 
+import math
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from gpuants.backend.jit import inline, twin
 from gpuants.ops.dissimilarity import Dissimilarity, dissimilarities, dissimilarity
@@ -127,16 +129,24 @@ def _grid_of(cells: np.ndarray, side: int) -> np.ndarray:
     return grid[:-1]
 
 
-def pairs_within(positions: np.ndarray, side: int, radius: float, order: float) -> np.ndarray:
-    """The (pairs, 2) objects at most `radius` apart on the torus, by a Minkowski distance."""
-    return KDTree(positions, boxsize=side).query_pairs(radius, order, output_type="ndarray")
+def _close_pairs(cells: np.ndarray, side: int, radius: float) -> Iterator[tuple[float, np.ndarray]]:
+    """For each step of at most `radius` on the torus: its length, and the (pairs, 2) it joins."""
+    reach, (rows, columns) = int(radius), np.divmod(cells, side)
+    grid = np.pad(_grid_of(cells, side).reshape(side, side), reach, "wrap")
+    places = (rows + reach).astype(np.intp) * len(grid) + columns + reach
+    for down, across in product(range(reach + 1), range(-reach, reach + 1)):
+        if (down, across) > (0, 0) and (length := math.hypot(down, across)) <= radius:
+            others = grid.take(places + down * len(grid) + across)
+            ones = np.flatnonzero(others != EMPTY)
+            yield length, np.column_stack([ones, others[ones]])
 
 
 def lone_objects(cells: np.ndarray, side: int, radius: int) -> np.ndarray:
     """The objects that have no other nearer than `radius`."""
-    positions = np.column_stack(np.divmod(cells, side))
-    distances, _ = KDTree(positions, boxsize=side).query(positions, [2])
-    return np.flatnonzero(distances >= radius)
+    is_lone = np.ones(len(cells), bool)
+    for length, pairs in _close_pairs(cells, side, radius):
+        is_lone[pairs] &= length >= radius
+    return np.flatnonzero(is_lone)
 
 
 def link_clusters(cells: np.ndarray, side: int, radius: int) -> np.ndarray:
@@ -144,12 +154,15 @@ def link_clusters(cells: np.ndarray, side: int, radius: int) -> np.ndarray:
 
     The weight is at most 2, so links of up to half the radius are always made, and come first.
     """
-    positions = np.column_stack(np.divmod(cells, side))
-    pairs = pairs_within(positions, side, radius, 2)
-    gaps = np.abs(positions[pairs[:, 0]] - positions[pairs[:, 1]])
-    lengths = np.hypot(*np.minimum(gaps, side - gaps).T)
-    labels = _joined(len(cells), pairs[lengths <= radius / 2])
-    pairs, sizes = labels[pairs], np.bincount(labels)
+    labels = np.arange(len(cells))
+    for _, pairs in _close_pairs(cells, side, radius / 2):
+        labels = _joined(labels.max() + 1, labels[pairs])[labels]
+    links = [
+        (length, labels[pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]])
+        for length, pairs in _close_pairs(cells, side, radius)
+    ]
+    lengths = np.concatenate([np.full(len(pairs), length) for length, pairs in links])
+    pairs, sizes = np.vstack([pairs for _, pairs in links]), np.bincount(labels)
     renamed = np.arange(len(sizes))
     while True:
         apart = pairs[:, 0] != pairs[:, 1]

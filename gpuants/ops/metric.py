@@ -24,6 +24,8 @@ from gpuants.backend.lanes import (
 )
 from gpuants.ops.space import COSINE, EUCLIDEAN, MANHATTAN, MINKOWSKI, TABLE
 
+_MOST_PRODUCTS = 10  # Up to this whole order, multiplying is quicker than a logarithm.
+
 
 @inline
 def raw_distance(space: Any, points: Any, at: Any, step: int, centres: Any, centre_at: Any) -> Any:
@@ -50,9 +52,17 @@ def raw_distance(space: Any, points: Any, at: Any, step: int, centres: Any, cent
     # Powers of shares of the largest gap neither overflow nor all vanish, at any order.
     inverse = 1 / maximum(raw, 1e-36)
     total = full(0, points.dtype)
+    whole = int(min(space.order, _MOST_PRODUCTS))
     for f in range(n_features):
         gap = load(points, at + f * step) - broadcast(centres, centre_at + f)
-        total += exp2(space.order * log2(maximum(minimum(absolute(gap) * inverse, 1), 1e-36)))
+        share = minimum(absolute(gap) * inverse, 1)
+        if whole == space.order:
+            power = share * share * share  # Orders 1 and 2 are metrics of their own.
+            for _ in range(3, whole):
+                power *= share
+        else:
+            power = exp2(space.order * log2(maximum(share, 1e-36)))
+        total += power
     return raw * exp2(log2(maximum(total, 1)) / space.order)
 
 

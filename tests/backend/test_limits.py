@@ -1,10 +1,12 @@
 """Fits under a memory cap, an interrupt, and joblib."""
 
 import _thread
+import re
 import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import joblib
 import numpy as np
@@ -12,22 +14,57 @@ import psutil
 import pytest
 from sklearn.datasets import load_iris
 
-from gpuants import ACOC
+from gpuants import ACOC, AntKMeans, GeneticClustering, HeapAnts, LumerFaieta
 from gpuants.backend.cores import over_cores
+from gpuants.backend.device import Device
 
 UNDER_A_CAP = """
 import resource, numpy as np, psutil
-from gpuants import ACOC
-cap = psutil.Process().memory_info().vms + 2**30
-resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-ACOC(n_ants=20_000, device="cpu").fit(np.arange(100_000.0)[:, None])
+from gpuants import *
+wide, narrow = np.zeros((2_000_000, 16)), np.arange(300_000.0).reshape(-1, 3)
+cases = [
+    (ACOC(n_ants=20_000), narrow),
+    (AntKMeans("auto"), wide),
+    (AntKMedoids(), narrow[:12_000]),
+    (AntKMedoids(metric="path"), wide),
+    (AntTSP(), narrow[:15_000]),
+    *((method(), wide) for method in (AntKMedoids, MACOC, ATTA, EntropyAnts, HeapAnts, GA2C2A)),
+]
+for model, X in cases:
+    cap = psutil.Process().memory_info().vms + 2**28
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
+    try:
+        model.set_params(device="cpu").fit(X)
+    except ValueError as error:
+        print(error)
 """
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux enforces the cap")
-def test_a_fit_too_large_for_a_memory_cap_is_refused_with_its_size():
-    done = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True)
-    assert "ValueError: ACOC needs 3." in done.stderr
+def test_fits_too_large_for_a_memory_cap_are_refused_with_their_size():
+    lines = subprocess.check_output([sys.executable, "-c", UNDER_A_CAP], text=True).splitlines()
+    assert len(lines) == 11
+    assert lines[0].startswith("ACOC needs 3.")
+    assert all(re.search(r"needs [\d.]+ GiB .* has 0.\d+ GiB free", line) for line in lines)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ACOC(), AntKMeans(), GeneticClustering(), HeapAnts(), LumerFaieta()],
+    ids=repr,
+)
+def test_the_memory_that_a_fit_asks_for_is_close_to_its_peak(model, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20_000, 32))
+    model.set_params(max_iter=2, device="cpu", random_state=0).fit(X[:3000])  # It compiles.
+    tracemalloc.start()
+    model.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setattr(Device, "free_memory", lambda self: 2 * peak)
+    model.fit(X)
+    monkeypatch.setattr(Device, "free_memory", lambda self: peak / 2)
+    with pytest.raises(ValueError, match="needs"):
+        model.fit(X)
 
 
 @pytest.fixture
