@@ -61,7 +61,7 @@ struct EntropyRule {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     grid_entropy(WORLD_PARAMETERS, const short* __restrict__ codes, long long n_attributes,
                  const double* __restrict__ tables) {
   const Colony colony = COLONY;

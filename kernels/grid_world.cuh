@@ -52,6 +52,7 @@ __device__ __forceinline__ bool settle(const Colony& colony, Ant& ant, int rank)
 }
 
 #define FOR_EACH_ANT                                                                  \
+  _Pragma("unroll 1")                                                                 \
   for (int slot = 0, number = threadIdx.x / TEAM; slot < ANTS_A_TEAM && number < colony.n_ants; \
        ++slot, number += THREADS / TEAM)
 

@@ -1,5 +1,5 @@
 // AntClass's ants; see ops/heap_walk.py. A block takes one colony through many iterations, and a
-// thread keeps one ant in registers. Defines: RULE, THREADS, and what heaps.cuh needs.
+// thread keeps one ant in registers. Defines: RULE, THREADS, CROWDED, and what heaps.cuh needs.
 #include "draws.cuh"
 #include "heaps.cuh"
 
@@ -46,9 +46,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) walk(
   claims += c * n_cells, locked_until += at;
   const int side = grid_side, number = threadIdx.x, draws = number * DRAWS_AN_ANT;
   const bool is_ant = number < n_ants;
-  Ant* const stored = (Ant*)all_ants + c * n_ants + number;
+  const long long record = c * n_ants + (is_ant ? number : 0);
+  Ant* const stored = (Ant*)all_ants + record;
+#if CROWDED  // The ant is read at each use, and not kept in registers.
+  volatile Ant& ant = *stored;
+  const volatile Traits& traits = ((const Traits*)all_traits)[record];
+#else
   Ant ant = is_ant ? *stored : Ant{};
-  const Traits traits = is_ant ? ((const Traits*)all_traits)[c * n_ants + number] : Traits{};
+  const Traits traits = ((const Traits*)all_traits)[record];
+#endif
   const int speed = traits.speed;
   const float k1 = similarity[3 * c], k2 = similarity[3 * c + 1], scale = similarity[3 * c + 2];
   const Key colony_key = keys[c];
@@ -107,5 +113,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) walk(
     }
     __syncthreads();
   }
+#if !CROWDED
   if (is_ant) *stored = ant;
+#endif
 }

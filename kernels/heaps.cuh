@@ -1,4 +1,4 @@
-// One colony's torus of heaps, and their upkeep; see ops/heaps.py. Defines: FEATURES (0 if the
+// One colony's torus of heaps, and their upkeep; see ops/heaps.py. Defines: CROWDED, FEATURES (0 if the
 // number is only known at run time).
 #pragma once
 #include "torus.cuh"
@@ -18,6 +18,9 @@ struct Heaps {
   // Products of floats are exact in double, so fused arithmetic cannot change a decision.
   __device__ double squared_distance(const float* one, const float* other) const {
     double total = 0;
+#if CROWDED
+#pragma unroll 1
+#endif
     for (int f = 0; f < d(); ++f) {
       const double gap = one[f] - other[f];
       total += gap * gap;

@@ -80,7 +80,8 @@ template <int COUNT>
 __device__ __forceinline__ void raw_distances(const Space& space, int object, const real* centres,
                                               long long pitch, int count, real (&raw)[COUNT]) {
   const real* point = space.point(object);
-  if constexpr (FEATURES > 0) {
+  // Doubles that stay live across the calls of `power` would not fit in registers.
+  if constexpr (FEATURES > 0 && !(METRIC == MINKOWSKI && sizeof(real) == 8)) {
 #pragma unroll
     for (int j = 0; j < COUNT; ++j)
       raw[j] = raw_distance(space, point, 32, centres + min(j, count - 1) * pitch);

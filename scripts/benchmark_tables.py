@@ -4,16 +4,13 @@ python scripts/benchmark_tables.py [--rows 1000000] [--device cpu]
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 from pyarrow import csv
 from sklearn.datasets import make_blobs
+from timing import timed
 
 # It writes no report, and no silhouette.
 USUAL_SCRIPT = """
@@ -27,14 +24,8 @@ table.to_csv(sys.argv[1] + ".labels", index=False)
 
 
 def measure(name: str, *arguments: str) -> None:
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.02)
-    if process.returncode:
-        sys.exit(f"{name} failed")
-    print(f"{name:28} {time.perf_counter() - started:6.1f} s {peak / 1e9:6.2f} GB", flush=True)
+    seconds, megabytes = timed(arguments)
+    print(f"{name:28} {seconds:6.1f} s {megabytes / 1000:6.2f} GB", flush=True)
 
 
 def main() -> None:

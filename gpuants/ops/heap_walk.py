@@ -69,6 +69,7 @@ def plan_heap_walk(
     if device.is_gpu:
         n_objects, n_features = points.shape
         sizes = n_objects, n_features, n_ants, side
+        is_crowded = n_ants > 512  # Such a block leaves a thread under 128 registers.
         return device.bind(
             "heap_walk",
             "walk",
@@ -76,7 +77,8 @@ def plan_heap_walk(
             padded(n_ants),
             (*sizes, points, *heaps, *swarm, clock, claims, locked_until),
             RULE=rule,
-            FEATURES=n_features if n_features <= 16 else 0,
+            CROWDED=is_crowded,
+            FEATURES=n_features if n_features <= (4 if is_crowded else 16) else 0,
             THREADS=padded(n_ants),
         )
     scratch = np.empty((n_colonies, 2, n_ants), np.int64), np.empty((n_colonies, 32))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.emulator import cuda_on_cpu, nvrtc
 
-state = SimpleNamespace(recording=None, reverse=False, skipped_share=0.0, launches=0)
+state = SimpleNamespace(recording=None, reverse=False, skipped_share=0.0, launches=0, waits=0)
 
 
 class DeviceArray:
@@ -47,6 +47,15 @@ class DeviceArray:
 
     def __repr__(self):
         return f"DeviceArray({self.memory!r})"
+
+    def __bool__(self):
+        return bool(asnumpy(self))
+
+    def __int__(self):
+        return int(asnumpy(self))
+
+    def __float__(self):
+        return float(asnumpy(self))
 
     def get(self):
         return asnumpy(self)
@@ -87,28 +96,18 @@ def _on_device(function, is_view=False, uploads=False):
     return call
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]:
+for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():
     for _method in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
         setattr(DeviceArray, _method, _on_device(getattr(np.ndarray, _method)))
-for _name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "bool", "int", "float"]:
+for _name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"]:
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(np.ndarray, f"__{_name}__")))
 
 ndarray = DeviceArray
-array = _on_device(np.array, uploads=True)
+
+
+def array(source, *args, **kwargs):
+    state.waits += not isinstance(source, DeviceArray)
+    return _on_device(np.array, uploads=True)(source, *args, **kwargs)
 
 
 def asarray(source, dtype=None, order=None):
@@ -118,6 +117,7 @@ def asarray(source, dtype=None, order=None):
 
 
 def asnumpy(source):
+    state.waits += 1
     return _on_device(lambda memory: Host(np.array(memory, order="C")), uploads=True)(source).value
 
 

@@ -1,6 +1,7 @@
 """Compiles a kernel for a real card with NVRTC, which needs no GPU."""
 
 import hashlib
+import re
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,7 @@ REPORTS = Path.home() / ".cache" / "cuda_on_cpu"
 
 @cache
 def compile_for_card(code, options):
-    """Return the assembler's report of registers and spills, or raise with the errors."""
+    """Return the assembler's report, or raise if the kernel has errors or spills registers."""
     options = (*CARD_OPTIONS, *options)
     saved = REPORTS / f"{hashlib.sha256(f'{options}{code}'.encode()).hexdigest()}.txt"
     if saved.exists():
@@ -28,6 +29,8 @@ def compile_for_card(code, options):
     report = f"{' '.join(options)}\n{log.decode().rstrip(chr(0))}"
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise RuntimeError(f"NVRTC refused the kernel with {report}")
+    if re.search(r"[1-9]\d* bytes spill", report):
+        raise RuntimeError(f"the kernel spills registers with {report}")
     REPORTS.mkdir(parents=True, exist_ok=True)
     saved.write_text(report)
     return report

@@ -5,6 +5,7 @@ from gpuants.ops.heap_walk import (
     CONSTANT,
     LOAD,
     LUMER_FAIETA,
+    MOST_ANTS,
     TRAITS,
     WHOLE_HEAPS,
     Swarm,
@@ -32,14 +33,14 @@ def run(device, rule, points, heaps, ants, stops, **traits):
     return Heaps(*map(device.to_host, heaps)), device.to_host(swarm.ants)
 
 
-def crowd(device, rule, stops):
-    """Forty ants on 81 cells, so that they often want the same one."""
+def crowd(device, rule, stops, n_ants=40):
+    """Many ants on 81 cells, so that they often want the same one."""
     generator = np.random.default_rng(0)
     points = generator.random((70, 20 if rule == LUMER_FAIETA else 2), np.float32)
     points[:, 2:] /= 20  # So many features take the kernel's general path.
     heaps = pile_up(points, generator.integers(SIDE**2, size=(2, 70)), SIDE)
-    ants = np.zeros((2, 40, 5), np.int32)
-    ants[..., :3], ants[..., LOAD] = generator.integers(8, size=(2, 40, 3)), EMPTY
+    ants = np.zeros((2, n_ants, 5), np.int32)
+    ants[..., :3], ants[..., LOAD] = generator.integers(8, size=(2, n_ants, 3)), EMPTY
     return points, *run(device, rule, points, heaps, ants, stops)
 
 
@@ -76,6 +77,15 @@ def test_the_kernel_settles_conflicts_as_its_twin_does(cpu, gpu, reverse_threads
         for found, expected in zip((*found_heaps, found_ants), (*heaps, ants), strict=True):
             np.testing.assert_array_equal(found, expected)
         reverse_threads()
+
+
+@pytest.mark.parametrize("rule", [CONSTANT, LUMER_FAIETA])
+def test_the_largest_swarm_acts_as_its_twin_does(cpu, gpu, rule):
+    (_, heaps, ants), (_, found_heaps, found_ants) = (
+        crowd(device, rule, [2, 5], MOST_ANTS) for device in (cpu, gpu)
+    )
+    for found, expected in zip((*found_heaps, found_ants), (*heaps, ants), strict=True):
+        np.testing.assert_array_equal(found, expected)
 
 
 def meet(cpu, rule, pile, load=None, cells=BESIDE, carried_for=0, **traits):
