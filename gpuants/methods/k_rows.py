@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import fclusterdata
 from gpuants.backend.device import Device
 from gpuants.data.outliers import beyond_a_gap, most_outliers
 from gpuants.methods.path_graph import PathGraph
+from gpuants.ops.embedding import classical_scaling
 from gpuants.ops.space import make_space
 
 _LANDMARKS = 400
@@ -42,12 +43,7 @@ def embed(distances: Any) -> np.ndarray:
     landmarks = np.union1d(
         np.random.default_rng(0).permutation(len(distances))[:_LANDMARKS], remote
     )
-    squares = np.square(distances[:, landmarks], dtype=np.float64)
-    squares -= squares[landmarks].mean(axis=0)
-    products = (squares.mean(axis=1, keepdims=True) - squares) / 2
-    values, vectors = np.linalg.eigh(products[landmarks])
-    kept = np.flatnonzero(values > 1e-12 * values[-1])[-_MOST_DIMENSIONS:]
-    return products @ (vectors[:, kept] / np.sqrt(values[kept])) if len(kept) else products[:, :1]
+    return classical_scaling(distances[:, landmarks], landmarks, _MOST_DIMENSIONS)
 
 
 def far_groups(points: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:

@@ -26,10 +26,8 @@ _FURTHEST_START = 1e150  # Its square is finite.
 # Tries for each cluster: before annealing starts, and the range of the default patience.
 _COLD_TRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 20, 12, 200
 _PATIENT_NANOSECONDS = 3e8
-_CHEAP_TRIES, _CHEAP_NANOSECONDS = (
-    240,
-    2e6,
-)  # A few clusters get more tries, while they cost little.
+# A few clusters get more tries, while they cost little.
+_CHEAP_TRIES, _CHEAP_NANOSECONDS = 240, 2e6
 _ITERATION_NANOSECONDS = 5e7
 
 

@@ -69,16 +69,7 @@ def _find_nearest(centres: Any, sizes: Any, one: int, squares: Any) -> int:
         own = centres[f, one]
         for other in range(len(sizes)):
             squares[other] += (centres[f, other] - own) * (centres[f, other] - own)
-    return _least(squares)
-
-
-@twin
-def _least(values: Any) -> int:
-    found, least = 0, np.inf
-    for place in range(len(values)):
-        if values[place] < least:
-            found, least = place, values[place]
-    return found
+    return squares.argmin()
 
 
 @twin
@@ -99,7 +90,7 @@ def _merge(
     for c in range(first, last):
         centres, sizes, bounds = all_centres[c], all_sizes[c], all_bounds[c]
         for _ in range(n_searches):
-            one = _least(bounds)
+            one = bounds.argmin()
             if bounds[one] > limits[c]:
                 break
             other = _find_nearest(centres, sizes, one, squares)

@@ -90,10 +90,10 @@ def _merge(
         _price(region, region, counts, sizes, costs, scratch, table, n_attributes, keeps_order)
     n_merges = 0
     while n_regions - n_merges > target:
-        kept = _lowest(floors)
+        kept = floors.argmin()
         if floors[kept] == np.inf:
             break
-        gone = _lowest(costs[kept])
+        gone = costs[kept].argmin()
         if costs[kept, gone] > floors[kept]:
             floors[kept] = costs[kept, gone]
             continue
@@ -146,12 +146,3 @@ def _disorder_of_union(
     for level in range(counts.shape[1]):
         total -= table[counts[one, level] + counts[other, level]]
     return total
-
-
-@inline
-def _lowest(values: Any) -> int:
-    lowest, least = 0, values[0]
-    for position in range(1, len(values)):
-        if values[position] < least:
-            lowest, least = position, values[position]
-    return lowest

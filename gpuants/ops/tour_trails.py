@@ -26,6 +26,7 @@ from gpuants.backend.lanes import (
 )
 from gpuants.ops.cities import Cities, distances_between, linked
 from gpuants.ops.colonies import STOPPED
+from gpuants.ops.space import padded
 from gpuants.ops.tour_guide import ACS, ANT_SYSTEM, GUIDE, SHORTEST, Guides
 
 # A row's largest weight is 2^TOP. Those under 2^-100 count as 0, which leaves 60 decades.
@@ -43,7 +44,7 @@ class Trails:
 
 
 def row_size(variant: int, n_cities: int) -> int:
-    return -(-n_cities // LANES) * LANES if variant == ANT_SYSTEM else LANES
+    return padded(n_cities) if variant == ANT_SYSTEM else LANES
 
 
 def log_closeness(cities: Cities, variant: int) -> np.ndarray:

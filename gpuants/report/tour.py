@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from gpuants.data.dataset import Dataset
 from gpuants.data.table import Source
 from gpuants.data.tsplib import TsplibSource
+from gpuants.ops.embedding import classical_scaling
 from gpuants.report.page import COLOURS, Section, new_figure, plain
 from gpuants.study.files import write_table
 from gpuants.study.run import Run
@@ -120,18 +121,5 @@ def _places(dataset: Dataset, metric: str) -> tuple[np.ndarray, list[str]]:
     landmarks = np.linspace(0, len(X) - 1, min(len(X), _LANDMARKS)).astype(int)
     apart = X[:, landmarks] if metric == "precomputed" else cdist(X, X[landmarks])
     apart[landmarks, np.arange(len(landmarks))] = 0
-    return _laid_out(apart, landmarks), ["laid out from the distances", ""]
-
-
-def _laid_out(apart: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """Classical scaling from each city's distances to a few, so that time grows only linearly."""
-    unit = apart.max() or 1.0
-    squares = (apart / unit) ** 2
-    squares -= squares[landmarks].mean(axis=0)
-    squares -= squares.mean(axis=1, keepdims=True)
-    values, vectors = np.linalg.eigh(-squares[landmarks] / 2)
-    places = np.zeros((len(apart), 2))
-    for axis, (value, vector) in enumerate(zip(values[:-3:-1], vectors.T[:-3:-1], strict=True)):
-        if value > 1e-12:
-            places[:, axis] = -squares @ vector / (2 * np.sqrt(value))
-    return places * unit
+    places = np.pad(classical_scaling(apart, landmarks, 2), [(0, 0), (0, 1)])
+    return places[:, :2], ["laid out from the distances", ""]
