@@ -1,5 +1,6 @@
 """The part of a sweep's report that tests whether methods differ."""
 
+import hashlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,19 +23,27 @@ _BEST_SETTING_NOTE = (
 
 
 def comparison_sections(results: Results, rankings: list[Ranking]) -> Iterator[Section]:
-    ranks = {}
+    ranks, sources = {}, {}
     for ranking in rankings:
         samples = _best_of_each(ranking, results.contender)
         lower = lower_is_better(ranking.score)
         means = pd.Series({name: values.mean() for name, values in samples.items()}, dtype=float)
         ranks[ranking.problem] = means if lower else -means
+        rows = results.dataset(ranking.runs[0].index[0]).original
+        sources[ranking.problem] = hashlib.sha256(np.ascontiguousarray(rows).data).digest()
         if len(samples) > 1 and max(map(len, samples.values())) > 1:
             yield Section(
                 f"{ranking.problem}: Mann-Whitney tests of {score_name(ranking.score)}",
                 _EFFECT_NOTE + _BEST_SETTING_NOTE * (len(ranking.runs) > len(samples)),
                 table=pairwise_tests(samples, lower),
             )
-    yield from _across_data_sets(pd.DataFrame(ranks).T.dropna(axis=1).rank(axis=1))
+    yield from _across_data_sets(_once_each(pd.DataFrame(ranks).T.dropna(axis=1), sources))
+
+
+def _once_each(scores: pd.DataFrame, sources: dict[str, bytes]) -> pd.DataFrame:
+    """Ranks on each table. Its scalings, or its values of k, are not independent evidence."""
+    variants = scores.rank(axis=1).groupby(sources, sort=False)
+    return variants.mean().set_axis([" / ".join(each.index) for _, each in variants]).rank(axis=1)
 
 
 def _best_of_each(ranking: Ranking, contender: str) -> dict[str, np.ndarray]:

@@ -126,6 +126,11 @@ def _against(
     def is_drawable(lines: dict[str, pd.DataFrame], score: str) -> bool:
         return any(own[score].notna().any() for own in lines.values())
 
+    # A gap is a swept null where the method has that parameter, and else does not apply.
+    gaps = runs.index[runs[key].isna()]
+    if nulls := [row for row in gaps if key.removeprefix("method.") in results.parameters(row)]:
+        runs = runs.astype({key: object})
+        runs.loc[nulls, key] = "null"
     contenders = results.finished[results.contender].unique()
     lines = lines_of(runs)
     panels = [(score_name(score), score, lines) for score in (*SCORES, *results.measures)]

@@ -43,6 +43,16 @@ def test_groups_sweep_and_the_report_compares_them(command):
         assert part in page
 
 
+def test_scalings_count_as_one_data_set_and_a_swept_null_is_drawn(command):
+    outcome = command(
+        "-m data=iris,wine data.scale=none,standard method=kmeans,lumer_faieta "
+        "method.max_iter=20 method.max_carry=null,5"
+    )
+    page = (outcome.folder / "report.html").read_text(encoding="utf-8")
+    assert "ranked on each of the 2 data sets" in page
+    assert "against method.max_carry" in page  # Without the null it would have one value.
+
+
 def test_the_report_has_curves_and_a_heat_map_and_ranks_by_the_mean(command):
     outcome = command(f"-m {SMALL} method=acoc method.alpha=0,2 method.q0=0,0.5 seed=0,1")
     page = (outcome.folder / "report.html").read_text(encoding="utf-8")
