@@ -116,10 +116,10 @@ def group_by_device(
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, estimator in enumerate(estimators):
         groups[estimator._batch_key()].append(position)
-    return [(each, _device_of([estimators[p] for p in each], shape)) for each in groups.values()]
+    return [(each, device_of([estimators[p] for p in each], shape)) for each in groups.values()]
 
 
-def _device_of(group: list["AntEstimator"], shape: tuple[int, ...]) -> Device:
+def device_of(group: list["AntEstimator"], shape: tuple[int, ...]) -> Device:
     first = group[0]
     workload = Workload.total(each._workload(*each._size_of(shape)) for each in group)
     # Several methods search for as long as they are allowed to.

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from tqdm import tqdm
 
 from gpuants.backend.device import on_host, select_device
-from gpuants.methods.batching import Progress, checked_weights, fit_batches, root_key
+from gpuants.methods.batching import Progress, checked_weights, device_of, fit_batches, root_key
 from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, table_with_categories
 from gpuants.methods.footprint import check_free
 from gpuants.methods.k_evidence import (
@@ -75,6 +76,7 @@ class _Chooser:
         check_free(estimator, estimator._host_bytes(n, d) + n * (40 + 17 * d))
         self.points = coordinates(self.X, self.metric)
         self.generator = np.random.default_rng(root_key(estimator.random_state))
+        self.device = self._one_device()
 
     def fit(self) -> None:
         estimator, points = self.estimator, self.points
@@ -125,13 +127,22 @@ class _Chooser:
         )
         estimator.seconds_ = time.perf_counter() - self.started
 
+    def _one_device(self) -> str:
+        """For the scan and the last fit alike, so that `device_` is enough to repeat the result."""
+        (n, d), (lowest, highest) = self.X.shape, self.estimator.k_range
+        colony = copy(self.estimator)
+        colony.n_clusters = min(highest, n)
+        scan = [colony] * (1 + RESAMPLES) * max(1, colony.n_clusters - lowest + 1)
+        jobs = (scan, (min(n, SCAN_ROWS), d)), ([colony], (n, d))
+        return "gpu" if any(device_of(*job).is_gpu for job in jobs) else "cpu"
+
     def progress(self, share: float) -> None:
         self.done = max(self.done, share)  # A repeated scan starts again from 0.
         self.report(self.done)
 
     def _at(self, k: int, **changes: Any) -> Any:
         settings = self.estimator._settings()
-        changes |= {"n_clusters": k, "verbose": False}
+        changes |= {"n_clusters": k, "verbose": False, "device": self.device}
         colony = type(self.estimator)(**{n: changes.get(n, v) for n, v in settings.items()})
         colony.check_params()
         return colony
@@ -164,7 +175,7 @@ class _Chooser:
             )
             for place, labels in enumerate(labelings)
         ]
-        device = select_device(fits[0][0].device_)
+        device = select_device(self.device)
         if self.metric == "path":
             points = path_coordinates(device, self.X[sample])
         sizes = labelings.max(axis=1) + 1
@@ -277,7 +288,7 @@ class _Chooser:
             fit.cost_ = fit._prepare(self.X).cost_of(fit.labels_)
         elif objective in OBJECTIVES:
             scores = score_labels(
-                select_device(fit.device_),
+                select_device(self.device),
                 make_space(self.X, self.metric, getattr(fit, "p", None)),
                 fit.labels_[None],
                 np.array([first + len(groups)]),

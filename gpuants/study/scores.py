@@ -34,6 +34,15 @@ def score_fits(
     """Each fit's scores; None where one does not apply. Equal clusterings are scored once."""
     if jobs[0].is_tour:
         return [dict(_NO_SCORES) for _ in jobs]
+    # Scored where it was fitted, a run's row repeats to the last digit.
+    by_device = {
+        device: iter(_score([each for each in estimators if each.device_ == device], dataset))
+        for device in {each.device_ for each in estimators}
+    }
+    return [next(by_device[each.device_]) for each in estimators]
+
+
+def _score(estimators: Sequence[Any], dataset: Dataset) -> list[dict[str, Any]]:
     places: dict[bytes, int] = {}
     labelings: list[np.ndarray] = []
     positions = []

@@ -3,10 +3,11 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_blobs
 
 from gpuants import ACOC, MACOC, AntKMeans, AntKMedoids, AntTSP, HeapAnts, LumerFaieta
 from gpuants.backend import device as devices
+from gpuants.backend.workload import Workload
 from gpuants.methods.batching import group_by_device
 from tests.emulator import cupy_on_cpu
 
@@ -84,6 +85,26 @@ def test_a_small_job_never_loads_cupy(monkeypatch):
     model = AntKMeans("auto", random_state=0).fit(X)
     assert model.device_ == "cpu"
     assert model.predict(X).tolist() == model.labels_.tolist()
+
+
+def test_choosing_k_keeps_to_one_device(monkeypatch):
+    """The scan is small here, and the last fit is not."""
+    asked = []
+
+    def select(choice, workload=None):
+        asked.append(choice)
+        is_large = choice == "auto" and workload.nanoseconds > 1e9
+        return devices.Gpu(None) if is_large else devices.Device("")
+
+    monkeypatch.setattr("gpuants.methods.batching.select_device", select)
+    monkeypatch.setattr("gpuants.methods.choose_k.select_device", select)
+    monkeypatch.setattr(AntKMeans, "_workload", lambda self, n, d: Workload(1e10 * (n > 5000)))
+    model = AntKMeans("auto", k_range=(2, 3), random_state=0).fit(
+        make_blobs(6000, random_state=0)[0]
+    )
+    assert asked[:2] == ["auto", "auto"]
+    assert set(asked[2:]) == {"gpu"}
+    assert model.device == "auto"
 
 
 def test_importing_the_package_loads_no_heavy_library():
