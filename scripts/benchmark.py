@@ -8,11 +8,12 @@ benchmark_*.py scripts beside it go deeper into one method each.
 
 import argparse
 import os
-import resource
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import numpy as np
 import pandas as pd
 from array_acoc import NumpyColony
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 from timing import timed
 
 import gpuants
@@ -83,16 +85,16 @@ def make_data(n, d, k, settings):
 
 
 def run_peer(peer, X, k, settings):
-    """The peer's cost, if it compares with ours."""
+    """The bare library call, without our checks. Returns its cost, if that compares with ours."""
     if peer == "numpy":
         colony = NumpyColony(X, k, 10, shared="update" not in settings)
         for _ in range(settings["max_iter"]):
             colony.iterate()
     elif peer == "kmedoids":
-        return KMedoidsBaseline(k, metric=settings["metric"], random_state=0).fit(X).cost_
+        return KMedoidsBaseline(k, metric=settings["metric"], random_state=0)._solve(X)["cost_"]
     else:
         baseline = {"kmeans": KMeansBaseline, "spectral": SpectralBaseline}[peer]
-        return getattr(baseline(k, random_state=0).fit(X), "cost_", None)
+        return baseline(k, random_state=0)._solve(X).get("cost_")
 
 
 def clocked(run):
@@ -101,8 +103,13 @@ def clocked(run):
     return time.perf_counter() - started, result
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+def peak_megabytes(run):
+    """Of NumPy's arrays and Python's objects on the host, beyond the input."""
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def measure(case, device):
@@ -121,30 +128,29 @@ def measure(case, device):
 
     small = [prepared(sizes[0], *shape) for shape in SHAPES.values()]
     first_fit, _ = clocked(lambda: [each.fit(X) for each, X in small])
-    resting, rows, inputs = peak_megabytes(), [], []
-    for n in sizes:
-        for shape, (d, k) in SHAPES.items():
-            each, X = prepared(n, d, k)
-            seconds = min(
-                clocked(partial(each.fit, X))[0] for _ in range(1 if n == sizes[2] else 2)
-            )
-            row = {"case": name, "shape": shape, "rows": n, "seconds": seconds}
-            rows.append(row | {"extra_mb": peak_megabytes() - resting, "first_fit": first_fit})
-            inputs.append((each, X, k))
-    # Only now, so that their memory does not count.
-    for row, (each, X, k) in zip(rows, inputs, strict=True):
-        if row["rows"] < sizes[2]:
+    rows = []
+    for n, (shape, (d, k)) in product(sizes, SHAPES.items()):
+        each, X = prepared(n, d, k)
+        repeats = 1 if n == sizes[2] else 3
+        # The traced fit comes first, and so pays for touching new memory. A peer gets that too.
+        row = {"case": name, "shape": shape, "rows": n, "first_fit": first_fit}
+        row["extra_mb"] = peak_megabytes(partial(each.fit, X))
+        row["seconds"] = min(clocked(partial(each.fit, X))[0] for _ in range(repeats))
+        row["device"] = each.device_
+        rows.append(row)
+        if n < sizes[2]:
             batch = [clone(each).set_params(random_state=seed) for seed in range(BATCH)]
             row["batched"] = clocked(partial(gpuants.fit_many, batch, X))[0] / BATCH
-        if peer and (row["rows"] < sizes[2] or peer in ("kmeans", "numpy") or needs_table):
-            repeats = 2 if row["rows"] == sizes[0] else 1
-            theirs, cost = min(
-                clocked(partial(run_peer, peer, X, k, settings)) for _ in range(repeats)
-            )
+        if peer and (n < sizes[2] or peer in ("kmeans", "numpy") or needs_table):
+            timings = []
+            for threads in (1, None) * max(repeats, 2 if needs_table else 1):  # Either may win.
+                with threadpool_limits(threads):
+                    timings.append(clocked(partial(run_peer, peer, X, k, settings)))
+            theirs, cost = min(timings)
             row |= {"peer": peer, "speed_up": theirs / row["seconds"]}
             if peer == "kmedoids" or method == "ant_kmeans":
                 row["cost_ratio"] = each.cost_ / cost
-        if row["rows"] == sizes[1] and row["shape"] == "few":
+        if n == sizes[1] and shape == "few":
             with tempfile.TemporaryDirectory() as folder:
                 np.save(path := Path(folder, "rows.npy"), X)
                 overrides = settings | ({"n_clusters": k} if takes_k else {})
