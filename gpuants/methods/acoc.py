@@ -105,7 +105,9 @@ class ACOC(LabellingColony):
         update = work.batch.settings.update
         if update == "online":
             label = plan_walks(device, space, colonies, pheromone.attraction, ants)
-            random_labels = sampling(NO_CENTRES, device.xp.zeros_like(pheromone.attraction))
+            # Unlike zeros_like, zeros does not write to the memory.
+            no_trail = device.xp.zeros(pheromone.attraction.shape, pheromone.attraction.dtype)
+            random_labels = sampling(NO_CENTRES, no_trail)
             start += [random_labels, plan_centroids(device, space, colonies, ants), label]
         else:
             label = sampling(OWN_CENTRES, pheromone.attraction)

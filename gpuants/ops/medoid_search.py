@@ -61,25 +61,28 @@ def ant_bytes(n_objects: int, k: int) -> int:
 
 
 def make_medoid_ants(device: Device, n_ants: int, n_objects: int, k: int) -> MedoidAnts:
-    def filled(value: int, dtype: type, *shape: int) -> Array:
-        return device.xp.full((n_ants, *shape), value, dtype)
+    def zeros(dtype: type, *shape: int) -> Array:
+        return device.xp.zeros((n_ants, *shape), dtype)
+
+    def unset(length: int) -> Array:
+        return device.xp.full((n_ants, length), -1, np.int32)
 
     return MedoidAnts(
-        medoids=filled(-1, np.int32, k),
-        cost=filled(0, np.float64),
-        cap=filled(0, np.float64),
-        trial=filled(-1, np.int32, k),
-        booked=filled(-1, np.int32, k),
-        touched=filled(0, np.int32, k),
-        nearest=filled(-1, np.int32, n_objects),
-        first=filled(0, np.float32, n_objects),
-        second=filled(0, np.float32, n_objects),
-        barred=filled(0, np.uint8, n_objects),
-        odds=filled(0, np.float64, n_objects),
-        gain=filled(0, np.float64, n_objects),
-        least_loss=filled(0, np.float64, n_objects),
-        removal=filled(0, np.float64, k),
-        relief=filled(0, np.float64, k, n_objects),
+        medoids=unset(k),
+        cost=zeros(np.float64),
+        cap=zeros(np.float64),
+        trial=unset(k),
+        booked=unset(k),
+        touched=zeros(np.int32, k),
+        nearest=unset(n_objects),
+        first=zeros(np.float32, n_objects),
+        second=zeros(np.float32, n_objects),
+        barred=zeros(np.uint8, n_objects),
+        odds=zeros(np.float64, n_objects),
+        gain=zeros(np.float64, n_objects),
+        least_loss=zeros(np.float64, n_objects),
+        removal=zeros(np.float64, k),
+        relief=zeros(np.float64, k, n_objects),
     )
 
 
