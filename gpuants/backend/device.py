@@ -3,8 +3,10 @@
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from importlib import import_module
+from multiprocessing import get_context
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -173,6 +175,17 @@ def gpu_count() -> int:
     """The number of visible cards. Counting them claims none, so workers can have one each."""
     cupy = _cupy_with_cards()
     return 0 if isinstance(cupy, str) else cupy.cuda.runtime.getDeviceCount()
+
+
+@cache
+def gpu_works_in_a_child() -> bool:
+    """Try a card without claiming it for this process."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        return child.submit(_gpu_works).result()
+
+
+def _gpu_works() -> bool:
+    return select_device().is_gpu
 
 
 def on_host(array: Any) -> Any:

@@ -14,8 +14,9 @@ from omegaconf import OmegaConf
 from gpuants.backend.device import select_device
 from gpuants.cli.help import config_text
 from gpuants.cli.request import Request, expand_jobs
-from gpuants.cli.terminal import device_line, device_line_for_batches, plan_folder, progress_bar
-from gpuants.methods.batching import group_by_device
+from gpuants.cli.terminal import device_line, plan_folder, progress_bar
+from gpuants.methods.batching import device_of
+from gpuants.methods.choose_k import device_for_choosing
 from gpuants.methods.fit_many import chooses_k, fit_many
 from gpuants.report.page import format_number, write_page
 from gpuants.study.execute import warm_up
@@ -67,17 +68,20 @@ def _fit(job: Job, options: dict[str, Any], command: str) -> Run:
         select_device(job.device)  # A missing card is reported before a long read.
     dataset = load_dataset(job)
     estimator, X = build_estimator(job, dataset, single_run=True), method_input(job, dataset)
-    device = None if chooses_k(estimator) else group_by_device([estimator], X.shape)[0][1]
+    if chooses_k(estimator):
+        device = device_for_choosing(estimator, X.shape)
+    else:
+        device = device_of([estimator], X.shape)
     if "device" not in defaults_of(job.method["estimator"]):
         print(f"Device: CPU, because {job.method_name} has no GPU version.")
     else:
-        print(device_line(device) if device else device_line_for_batches(job.device))
+        print(device_line(device))
     things = "cities" if job.is_tour else f"rows x {dataset.X.shape[1]} features"
     print(f"Data: {dataset.name}, {len(dataset.X):,} {things}, scale={job.scale}.")
     print(*(f"{note}\n" for note in dataset.notes), sep="", end="", flush=True)
     with progress_bar(1, job.method_name) as bar, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No real structure")  # The summary says it.
-        if device:
+        if not chooses_k(estimator):
             warm_up(job, dataset, device.name)
         fit_many([estimator], X, progress=lambda share: bar.update(share - bar.n))
     (scores,) = score_fits([job], [estimator], dataset)

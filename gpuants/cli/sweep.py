@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuants.backend.device import gpu_count, select_device
+from gpuants.backend.device import gpu_count, gpu_works_in_a_child, select_device
 from gpuants.cli.help import config_text
 from gpuants.cli.launcher import launch_batches, uses_launcher
 from gpuants.cli.request import Request, expand_jobs
-from gpuants.cli.terminal import SMALL_BATCHES, device_line_for_batches, plan_folder, progress_bar
+from gpuants.cli.terminal import device_line, plan_folder, progress_bar
 from gpuants.study.execute import Failures
 from gpuants.study.files import write_atomically, write_table
 from gpuants.study.job import locate
@@ -75,14 +75,18 @@ def run_sweep(request: Request, command: str) -> int:
 
 def _uses_several_cards(choice: str, settings: StudySettings) -> bool:
     """Then this process must leave the cards alone: some admit only one process at a time."""
-    return choice in ("auto", "gpu") and settings.workers != 1 and gpu_count() > 1
+    wants_them = choice in ("auto", "gpu") and settings.workers != 1
+    return wants_them and gpu_count() > 1 and gpu_works_in_a_child()
 
 
 def _device_line(choice: str, settings: StudySettings) -> str:
-    if not _uses_several_cards(choice, settings):
-        return device_line_for_batches(choice)
-    line = f"Device: {gpu_count()} GPUs, because CuPy sees that many."
-    return line + SMALL_BATCHES * (choice == "auto")
+    if _uses_several_cards(choice, settings):
+        line = f"Device: {gpu_count()} GPUs, because CuPy found working cards."
+    elif (device := select_device(choice)).is_gpu:
+        line = device_line(device)
+    else:
+        return device_line(device)
+    return line + " Batches too small to gain from a card run on the CPU." * (choice == "auto")
 
 
 def _execute(

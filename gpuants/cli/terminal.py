@@ -11,10 +11,9 @@ from numba.core import event
 from omegaconf import OmegaConf
 from tqdm import tqdm
 
-from gpuants.backend.device import Device, select_device
+from gpuants.backend.device import Device
 from gpuants.cli.request import Request
 
-SMALL_BATCHES = " Batches that are too small to gain from a card run on the CPU."
 _MARKS = {"run": "metrics.json", "sweep": "multirun.yaml"}  # Files that only that kind writes.
 
 
@@ -52,12 +51,6 @@ def progress_bar(total: float, label: str) -> Iterator[tqdm]:
 
 def device_line(device: Device) -> str:
     return f"Device: {device.description}, because {device.reason}."
-
-
-def device_line_for_batches(choice: str) -> str:
-    """For a job of several batches, of which each makes its own choice under "auto"."""
-    device = select_device(choice)
-    return device_line(device) + SMALL_BATCHES * (choice == "auto" and device.is_gpu)
 
 
 def plan_folder(request: Request) -> Callable[[], Path]:

@@ -10,18 +10,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuants.backend.device import Device
+from gpuants.backend.room import check_room, laid_out
 from gpuants.backend.workload import Workload
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch, checked_weights
 from gpuants.methods.fit_many import fit_many
-from gpuants.methods.footprint import check_free
 from gpuants.methods.means_fit import fit_means
 from gpuants.methods.means_sample import sample_size
 from gpuants.methods.means_search import ant_count, colony_bytes
-from gpuants.methods.new_rows import FittedCentres, as_points
+from gpuants.methods.new_rows import FittedCentres
 from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, one_of, whole
 from gpuants.ops.means_ants import ant_nanoseconds
-from gpuants.ops.space import check_enough_rows, unscaled_space
+from gpuants.ops.space import check_enough_rows, check_magnitude
 
 _AUTO = one_of("auto")
 _CENTRES = Rule(
@@ -137,7 +137,7 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster whose centre is nearest to each row."""
-        return self._centres().nearest(self._validated(X, reset=False))
+        return self._centres().nearest_and_squares(self._validated(X, reset=False))[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
@@ -157,6 +157,10 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
+    @property
+    def _n_starts(self) -> int:
+        return 1 if self.n_init == "auto" else int(self.n_init)
+
     def check_params(self) -> None:
         super().check_params()
         if self.n_iter_no_change is None and self.max_iter is None and self.time_limit is None:
@@ -165,12 +169,14 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _validated(self, X: Any, reset: bool = True) -> np.ndarray:
         if issparse(X):
             advice = "sparse data is made dense, so reduce its columns first, as TruncatedSVD does"
-            check_free(self, _DENSE_COPIES * 8 * math.prod(X.shape), advice=advice)
+            check_room("AntKMeans", _DENSE_COPIES * 8 * math.prod(X.shape), advice=advice)
             X = X.toarray()
         return super()._validated(X, reset)
 
     def _prepare(self, X: Any) -> np.ndarray:
-        return as_points(unscaled_space(self._validated(X)).points)
+        X = self._validated(X)
+        check_magnitude(X)
+        return laid_out(X)
 
     def _check_data(self, data: np.ndarray) -> None:
         (n, d), k = data.shape, self.n_clusters
@@ -182,14 +188,14 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return 60 * n
 
     def _workload(self, n: int, d: int) -> Workload:
-        k, n_init = int(self.n_clusters), 1 if self.n_init == "auto" else int(self.n_init)
-        return Workload(n_init * _TRIES_A_CLUSTER * k * ant_nanoseconds(n, k, d))
+        k = int(self.n_clusters)
+        return Workload(self._n_starts * _TRIES_A_CLUSTER * k * ant_nanoseconds(n, k, d))
 
     def _colony_bytes(self, data: np.ndarray, device: Device) -> int:
         (n_rows, d), k = data.shape, int(self.n_clusters)
         n = sample_size(self.max_samples, n_rows, k, d)
         one = colony_bytes(ant_count(self.n_ants, device, n, k, d), n, k, d) + 20 * n_rows
-        return one * (1 if self.n_init == "auto" else int(self.n_init))
+        return one * self._n_starts
 
     @classmethod
     def _fit_batch(cls, batch: Batch) -> None:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from gpuants.backend.device import Device, on_host
+from gpuants.backend.room import check_room_for_copy
 from gpuants.backend.workload import Workload
 from gpuants.methods.batching import Batch
 from gpuants.methods.fit_many import fit_many
@@ -70,8 +71,10 @@ class AntEstimator(BaseEstimator, ABC):
 
     def _validated(self, X: Any, reset: bool = True) -> np.ndarray:
         """`X` as finite floats. It may be the user's own array, so never write to it."""
-        floats = [np.float64, np.float32]
-        X = validate_data(self, on_host(X), dtype=floats, reset=reset, ensure_all_finite=False)
+        X, floats = on_host(X), [np.float64, np.float32]
+        if isinstance(X, np.ndarray) and X.dtype not in floats:
+            check_room_for_copy(X)
+        X = validate_data(self, X, dtype=floats, reset=reset, ensure_all_finite=False)
         with np.errstate(over="ignore", invalid="ignore"):
             is_finite = np.isfinite(X.sum()) or np.isfinite(X).all()  # The sum needs no mask.
         if not is_finite:

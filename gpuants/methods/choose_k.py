@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin
 from tqdm import tqdm
 
-from gpuants.backend.device import on_host, select_device
+from gpuants.backend.device import Device, on_host
+from gpuants.backend.room import check_room
 from gpuants.methods.batching import Progress, checked_weights, device_of, fit_batches, root_key
 from gpuants.methods.categorical_grid_ants import CategoricalGridAnts, table_with_categories
-from gpuants.methods.footprint import check_free
 from gpuants.methods.k_evidence import (
     KChoice,
     beats_one_cloud,
@@ -60,6 +60,16 @@ def fit_choosing_k(estimator: Any, X: Any, sample_weight: Any, progress: Progres
         warnings.warn(str(estimator.k_choice_), NoStructureWarning, stacklevel=4)
 
 
+def device_for_choosing(estimator: Any, shape: tuple[int, ...]) -> Device:
+    """One for the scan and the last fit alike, so that `device_` is enough to repeat the result."""
+    (n, d), (lowest, highest) = shape, estimator.k_range
+    colony = copy(estimator)
+    colony.n_clusters = min(highest, n)
+    scan = [colony] * (1 + RESAMPLES) * max(1, colony.n_clusters - lowest + 1)
+    for_scan = device_of(scan, (min(n, SCAN_ROWS), d))
+    return for_scan if for_scan.is_gpu else device_of([colony], shape)
+
+
 class _Chooser:
     def __init__(self, estimator: Any, X: Any, sample_weight: Any, progress: Progress) -> None:
         self.started = time.perf_counter()
@@ -73,10 +83,10 @@ class _Chooser:
         weights = checked_weights(sample_weight, [estimator], len(self.X))
         self.weights = None if weights is None else weights[0]
         n, d = estimator._size_of(self.X.shape)
-        check_free(estimator, estimator._host_bytes(n, d) + n * (40 + 17 * d))
+        check_room(type(estimator).__name__, estimator._host_bytes(n, d) + n * (40 + 17 * d))
         self.points = coordinates(self.X, self.metric)
         self.generator = np.random.default_rng(root_key(estimator.random_state))
-        self.device = self._one_device()
+        self.device = device_for_choosing(estimator, self.X.shape)
 
     def fit(self) -> None:
         estimator, points = self.estimator, self.points
@@ -127,22 +137,13 @@ class _Chooser:
         )
         estimator.seconds_ = time.perf_counter() - self.started
 
-    def _one_device(self) -> str:
-        """For the scan and the last fit alike, so that `device_` is enough to repeat the result."""
-        (n, d), (lowest, highest) = self.X.shape, self.estimator.k_range
-        colony = copy(self.estimator)
-        colony.n_clusters = min(highest, n)
-        scan = [colony] * (1 + RESAMPLES) * max(1, colony.n_clusters - lowest + 1)
-        jobs = (scan, (min(n, SCAN_ROWS), d)), ([colony], (n, d))
-        return "gpu" if any(device_of(*job).is_gpu for job in jobs) else "cpu"
-
     def progress(self, share: float) -> None:
         self.done = max(self.done, share)  # A repeated scan starts again from 0.
         self.report(self.done)
 
     def _at(self, k: int, **changes: Any) -> Any:
         settings = self.estimator._settings()
-        changes |= {"n_clusters": k, "verbose": False, "device": self.device}
+        changes |= {"n_clusters": k, "verbose": False, "device": self.device.name}
         colony = type(self.estimator)(**{n: changes.get(n, v) for n, v in settings.items()})
         colony.check_params()
         return colony
@@ -175,11 +176,10 @@ class _Chooser:
             )
             for place, labels in enumerate(labelings)
         ]
-        device = select_device(self.device)
         if self.metric == "path":
-            points = path_coordinates(device, self.X[sample])
+            points = path_coordinates(self.device, self.X[sample])
         sizes = labelings.max(axis=1) + 1
-        costs = score_labels(device, make_space(points), labelings, sizes, "silhouette").costs
+        costs = score_labels(self.device, make_space(points), labelings, sizes, "silhouette").costs
         blur = rounding_variances(points)
         scan = pd.DataFrame([measure(points, labels, blur) for labels in labelings])
         if self.metric == "path":
@@ -288,7 +288,7 @@ class _Chooser:
             fit.cost_ = fit._prepare(self.X).cost_of(fit.labels_)
         elif objective in OBJECTIVES:
             scores = score_labels(
-                select_device(self.device),
+                self.device,
                 make_space(self.X, self.metric, getattr(fit, "p", None)),
                 fit.labels_[None],
                 np.array([first + len(groups)]),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuants.backend.device import Device
+from gpuants.backend.room import check_room, is_laid_out
 from gpuants.methods.batching import Batch
 from gpuants.methods.history import scaled_to
 from gpuants.methods.labelling import LabellingColony, Workspace
@@ -90,6 +91,9 @@ class MACOC(MedoidEstimator, LabellingColony):
 
     def _check_data(self, data: Any) -> None:
         super()._check_data(data)
+        if self.metric == "precomputed":  # The search reads float32, and the last scores float64.
+            copies = [size for size in (4, 8) if not is_laid_out(data.table, f"f{size}")]
+            check_room("MACOC", sum(copies) * data.table.size)
         is_plain = self.objective == "total_distance" and self.relabel
         if self.metric == "path" and len(data) > _MOST_PATH_SITES:
             if not is_plain or self.record_every or self.target_cost is not None:

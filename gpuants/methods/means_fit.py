@@ -106,7 +106,7 @@ def _colonies(batch: Batch, points: Array, weights: np.ndarray) -> tuple[list[Co
         row, k = min(position, len(weights) - 1), int(estimator.n_clusters)
         n_counted = int(np.count_nonzero(weights[row]))
         size = sample_size(estimator.max_samples, n_counted, k, points.shape[1])
-        for start in range(1 if estimator.n_init == "auto" else estimator.n_init):
+        for start in range(estimator._n_starts):
             seed = (int(batch.seeds[position]) + start * 0xD1342543DE82EF95) % 2**64
             if size < n_counted:
                 sample = draw_rows(batch.device, batch.data, points, weights[row], k, size, seed)

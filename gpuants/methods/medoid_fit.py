@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuants.backend.room import check_room
 from gpuants.methods.batching import Batch
-from gpuants.methods.footprint import check_free
 from gpuants.methods.history import scaled_to
 from gpuants.methods.medoid_sites import choose_sites, recentre
 from gpuants.methods.path_graph import PathGraph
@@ -56,7 +56,7 @@ def _fit_group(batch: Batch, n_sites: int) -> None:
     is_fine = isinstance(data, RowDistances) and data.precision == np.float64
     needed = (12.5 if is_fine else 8.5 if device.is_gpu else 4.5) * padded(n_sites) ** 2
     advice = f"that is a table of {n_sites:,} sites, so lower max_sites"
-    check_free(batch.settings, needed, device, advice)
+    check_room("AntKMedoids", needed, device, advice)
     assert batch.weights is not None
     weights = np.broadcast_to(batch.weights, (len(batch), n))
     sites, site_weights = np.arange(n), weights

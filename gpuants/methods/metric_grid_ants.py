@@ -40,8 +40,7 @@ class MeasuredObjects:
         space, sizes = self.space, np.bincount(labels)
         if space.table is not None:
             clusters = np.split(np.argsort(labels), np.cumsum(sizes)[:-1])
-            sums = (space.table[np.ix_(rows, rows)].sum(1, float).min() for rows in clusters)
-            return float(sum(sums) * space.unit)
+            return float(sum(_medoid_cost(space.table, rows) for rows in clusters) * space.unit)
         means = np.array([np.bincount(labels, column) / sizes for column in space.points.T])
         if space.metric == COSINE:
             lengths = np.linalg.norm(means.T * np.sqrt(space.unit) + space.origin, axis=1)
@@ -49,6 +48,12 @@ class MeasuredObjects:
         gaps = np.abs(space.points.T - means[:, labels], order="C")
         largest = np.maximum(gaps.max(axis=0), 1e-300)  # Keeps high powers in range.
         return float(largest @ np.linalg.norm(gaps / largest, space.order, axis=0) * space.unit)
+
+
+def _medoid_cost(table: np.ndarray, rows: np.ndarray) -> float:
+    """In parts, because one cluster may span the whole table."""
+    parts = np.array_split(rows, min(len(rows), 1 + len(rows) ** 2 // 2**20))
+    return min(table[np.ix_(part, rows)].sum(1, float).min() for part in parts)
 
 
 class MetricGridAnts(GridAnts, WithMetric):

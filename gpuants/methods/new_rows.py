@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuants.backend.device import Array, Device, on_host, select_device
+from gpuants.backend.room import laid_out
 from gpuants.backend.workload import Workload
 from gpuants.ops.distances import plan_distances
 from gpuants.ops.nearest_centre import nearest_centres
-from gpuants.ops.space import EUCLIDEAN, Space, padded, unscaled_space
+from gpuants.ops.space import padded, unscaled_space
 
 _VALUES_A_CHUNK = 2**20
 
@@ -22,17 +23,18 @@ class FittedCentres:
         self._choice = "cpu" if device == "cpu" else "auto"
 
     def nearest(self, X: np.ndarray) -> np.ndarray:
-        if self._space.metric == EUCLIDEAN:
-            return self.nearest_and_squares(X)[0]
+        """By the distances themselves, as medoids are assigned: their squares tie differently."""
         blocks = self._blocks(X)
         return np.concatenate([on_host(each.argmin(axis=1)) for each in blocks], dtype=np.int32)
 
     def nearest_and_squares(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the Euclidean metric, whose operation stores no distances but the least."""
-        device = self._device_for(X)
-        rows, centres = (_uploaded(device, each)[None] for each in (unscaled_space(X), self._space))
-        labels, squares = nearest_centres(device, rows, centres, np.array([len(self._space)]))
-        return on_host(labels[0]), on_host(squares[0])
+        device, k = self._device_for(X), np.array([len(self._space)])
+        centres = device.xp.asarray(laid_out(self._space.points))[None]
+        chunks = self._chunks(device, X, max(1, _VALUES_A_CHUNK // X.shape[1]))
+        found = [nearest_centres(device, rows[None], centres, k) for rows in chunks]
+        labels, squares = (on_host(device.xp.hstack(each)[0]) for each in zip(*found, strict=True))
+        return labels, squares
 
     def distances(self, X: np.ndarray) -> np.ndarray:
         """(rows, centres), of the type of `X`."""
@@ -48,20 +50,14 @@ class FittedCentres:
     def _blocks(self, X: np.ndarray) -> Iterator[Array]:
         """The distances from consecutive stretches of rows. Each is valid until the next."""
         device, k = self._device_for(X), len(self._space)
-        centres, rows = self._space.on(device, np.float64), unscaled_space(X, self._metric, self._p)
-        rows = _uploaded(device, rows)
-        height = max(1, _VALUES_A_CHUNK // padded(k))
+        centres = self._space.on(device, np.float64)
+        height = max(1, _VALUES_A_CHUNK // max(padded(k), X.shape[1]))
         block = device.xp.empty((min(height, len(X)), padded(k)))
+        for rows in self._chunks(device, X, height):
+            plan_distances(device, centres, rows, block)()
+            yield block[: len(rows), :k]
+
+    def _chunks(self, device: Device, X: np.ndarray, height: int) -> Iterator[Array]:
         for start in range(0, len(X), height):
-            part = rows[start : start + height]
-            plan_distances(device, centres, part, block)()
-            yield block[: len(part), :k]
-
-
-def _uploaded(device: Device, space: Space) -> Array:
-    return device.xp.asarray(as_points(space.points))
-
-
-def as_points(X: np.ndarray) -> np.ndarray:
-    """The one layout that the operations are compiled for."""
-    return np.require(X, np.float64, ["C", "W", "A", "E"])
+            space = unscaled_space(X[start : start + height], self._metric, self._p, start)
+            yield device.xp.asarray(laid_out(space.points))

@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from gpuants.backend.device import Device, on_host
 from gpuants.backend.lanes import LANES
+from gpuants.backend.room import check_room
 from gpuants.backend.workload import Workload
 from gpuants.methods.base import AntEstimator
 from gpuants.methods.batching import Batch
@@ -16,13 +17,7 @@ from gpuants.methods.history import ending_at
 from gpuants.methods.parameters import FLAG, FRACTION, NONE, Rule, between, one_of, whole
 from gpuants.methods.ranked_search import search
 from gpuants.methods.tsp_colonies import USUAL_ITERATIONS, VARIANTS, Colonies, recipe
-from gpuants.methods.tsp_problem import (
-    METRICS,
-    MOST_CITIES_IN_A_MATRIX,
-    Problem,
-    is_in_plane,
-    make_problem,
-)
+from gpuants.methods.tsp_problem import METRICS, Problem, make_problem
 from gpuants.ops.ranking import HISTORY_RING
 from gpuants.ops.tour_trails import row_size
 
@@ -143,17 +138,14 @@ class AntTSP(AntEstimator):
         return make_problem(X, self.metric)
 
     def _check_data(self, data: Problem) -> None:
-        if self.variant == "ant_system" and data.n_spots > MOST_CITIES_FOR_ANT_SYSTEM:
+        if self.variant != "ant_system":
+            return
+        if data.n_spots > MOST_CITIES_FOR_ANT_SYSTEM:
             raise ValueError(
                 f"variant='ant_system' takes at most {MOST_CITIES_FOR_ANT_SYSTEM:,} cities, "
                 f"got {data.n_spots:,}; use 'max_min' or 'acs'"
             )
-
-    def _host_bytes(self, n: int, d: int) -> float:
-        """Past a limit on the cities, that limit is the better reason to refuse."""
-        has_matrix = not is_in_plane(self.metric, d) and n <= MOST_CITIES_IN_A_MATRIX
-        has_all_edges = self.variant == "ant_system" and n <= MOST_CITIES_FOR_ANT_SYSTEM
-        return n * n * (9 * has_matrix + 21 * has_all_edges)
+        check_room("AntTSP", 33 * data.n_spots**2)  # Every edge's closeness, and a colony's trails.
 
     def _workload(self, n: int, d: int) -> Workload:
         n_ants = recipe(self, n).n_ants

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from gpuants.backend.room import check_room
 from gpuants.ops.cities import (
     MATRIX,
     PLANE_RULES,
@@ -58,14 +59,10 @@ class Problem:
         return np.argsort(np.argsort(spots)[self.spot_of_city], kind="stable")
 
 
-def is_in_plane(metric: str, n_columns: int) -> bool:
-    return metric in PLANE_RULES and n_columns <= 2
-
-
 def make_problem(X: np.ndarray, metric: str) -> Problem:
     """`X` is a float64 table, which may be the user's own array."""
     n_cities, n_columns = X.shape
-    in_plane = is_in_plane(metric, n_columns)
+    in_plane = metric in PLANE_RULES and n_columns <= 2
     most = MOST_CITIES if in_plane else MOST_CITIES_IN_A_MATRIX
     if n_cities > most:
         raise ValueError(
@@ -85,10 +82,15 @@ def make_problem(X: np.ndarray, metric: str) -> Problem:
         table = np.zeros((len(spots), 2))
         table[:, :n_columns] = spots
         return Problem(table, PLANE_RULES[metric], spot_of_city)
-    table = np.empty((len(spots), len(spots)))
+    table = _new_matrix(len(spots))
     for rows in _row_blocks(len(spots)):
         cdist(spots[rows], spots, _SCIPY_NAMES[metric], out=table[rows])
     return _matrix_problem(table, spot_of_city)
+
+
+def _new_matrix(n_spots: int) -> np.ndarray:
+    check_room("AntTSP", 9 * n_spots**2)  # With a mask, while it is checked.
+    return np.empty((n_spots, n_spots))
 
 
 def _matrix_problem(table: np.ndarray, spot_of_city: np.ndarray) -> Problem:
@@ -133,7 +135,8 @@ def _check_coordinates(X: np.ndarray, metric: str) -> None:
 def _checked_distances(X: np.ndarray) -> np.ndarray:
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"metric='precomputed' needs a square matrix, got shape {X.shape}")
-    table = np.array(X, order="C")
+    table = _new_matrix(len(X))
+    table[:] = X
     np.fill_diagonal(table, 0)  # No tour uses it, and many matrices have inf there.
     _refuse_any(~(table < 1e290), table, "distances must not be NaN, inf or beyond 1e290")
     _refuse_any(table < 0, table, "distances must not be negative")
@@ -156,7 +159,7 @@ def _geographic_distances(X: np.ndarray) -> np.ndarray:
     """TSPLIB's GEO rule, with its own pi. Coordinates are degrees.minutes, and distances km."""
     degrees = np.trunc(X)
     latitude, longitude = (3.141592 * (degrees + 5 * (X - degrees) / 3) / 180).T
-    table = np.empty((len(X), len(X)))
+    table = _new_matrix(len(X))
     for rows in _row_blocks(len(X)):
         across = np.cos(longitude[rows, None] - longitude)
         difference = np.cos(latitude[rows, None] - latitude)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist
 
 from gpuants.backend.device import Array, Device
 from gpuants.backend.lanes import LANES
+from gpuants.backend.room import check_room_for_copy, laid_out
 from gpuants.ops.distinct_rows import distinct_rows
 from gpuants.ops.square_tables import ASYMMETRY, extremes
 
@@ -88,8 +89,7 @@ class Space:
         rows[:n_objects, :-1], rows[:n_objects, -1] = self.points, 1
         all_weights = np.zeros((1 if weights is None else len(weights), stride), dtype)
         all_weights[:, :n_objects] = 1 if weights is None else weights
-        # A read-only table would have every twin compiled a second time.
-        table = np.require([[0]] if self.table is None else self.table, dtype, ["C", "W"])
+        table = np.zeros((1, 1), dtype) if self.table is None else laid_out(self.table, dtype)
         xp = device.xp
         rows = xp.asarray(rows)
         blocks = rows[:stride, :-1].reshape(-1, LANES, n_features).transpose(0, 2, 1)
@@ -152,14 +152,17 @@ def make_space(X: np.ndarray, metric: str = "euclidean", p: float | None = None)
     return Space(points, space.metric, space.order, unit, origin, source=X)
 
 
-def unscaled_space(X: np.ndarray, metric: str = "euclidean", p: float | None = None) -> Space:
-    """Coordinates as they are, for work in float64."""
+def unscaled_space(
+    X: np.ndarray, metric: str = "euclidean", p: float | None = None, first_row: int = 0
+) -> Space:
+    """Coordinates as they are, for work in float64. `X` starts at the user's `first_row`."""
     check_magnitude(X)
     points = np.asarray(X, np.float64, order="C")
     if metric == "cosine":
         largest = np.abs(points).max(axis=1, keepdims=True)
         if not largest.all():
-            raise ValueError(f"row {largest.argmin()} is all zeros, so it has no cosine distance")
+            row = first_row + largest.argmin()
+            raise ValueError(f"row {row} is all zeros, so it has no cosine distance")
         points = points / largest
         return Space(points / np.linalg.norm(points, axis=1, keepdims=True), COSINE)
     order = MINKOWSKI_ORDERS[metric] if p is None else float(p)
@@ -171,7 +174,8 @@ def unscaled_space(X: np.ndarray, metric: str = "euclidean", p: float | None = N
 def _table_space(distances: np.ndarray) -> Space:
     if distances.shape[0] != distances.shape[1]:
         raise ValueError(f"precomputed distances must be square, got shape {distances.shape}")
-    distances = np.ascontiguousarray(distances)
+    if not distances.flags.c_contiguous:
+        distances = laid_out(distances, distances.dtype)
     least, largest, excess, row, column = extremes(distances)
     if least < 0:
         raise ValueError("Negative values in data: precomputed distances must be at least 0")
@@ -193,6 +197,7 @@ def _table_space(distances: np.ndarray) -> Space:
     rows = np.arange(len(distances), dtype=np.float64)[:, None]
     if unit >= _FINEST_AS_GIVEN and largest <= _WIDEST_RANGE:  # Scaling would only cost a copy.
         return Space(rows, TABLE, table=distances)
+    check_room_for_copy(distances)
     return Space(rows, TABLE, unit=unit, table=np.divide(distances, unit, dtype=np.float64))
 
 

@@ -94,10 +94,11 @@ def test_choosing_k_keeps_to_one_device(monkeypatch):
     def select(choice, workload=None):
         asked.append(choice)
         is_large = choice == "auto" and workload.nanoseconds > 1e9
-        return devices.Gpu(None) if is_large else devices.Device("")
+        device = devices.Device("")
+        device.name = "gpu" if is_large else "cpu"
+        return device
 
     monkeypatch.setattr("gpuants.methods.batching.select_device", select)
-    monkeypatch.setattr("gpuants.methods.choose_k.select_device", select)
     monkeypatch.setattr(AntKMeans, "_workload", lambda self, n, d: Workload(1e10 * (n > 5000)))
     model = AntKMeans("auto", k_range=(2, 3), random_state=0).fit(
         make_blobs(6000, random_state=0)[0]

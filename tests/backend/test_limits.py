@@ -12,9 +12,20 @@ import joblib
 import numpy as np
 import psutil
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
 
-from gpuants import ACOC, AntKMeans, GeneticClustering, HeapAnts, LumerFaieta
+from gpuants import (
+    ACOC,
+    ATTA,
+    MACOC,
+    AntKMeans,
+    AntKMedoids,
+    AntTSP,
+    GeneticClustering,
+    HeapAnts,
+    LumerFaieta,
+)
 from gpuants.backend.cores import over_cores
 from gpuants.backend.device import Device
 
@@ -67,6 +78,44 @@ def test_the_memory_that_a_fit_asks_for_is_close_to_its_peak(model, monkeypatch)
         model.fit(X)
 
 
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (AntKMedoids(metric="precomputed"), np.asfortranarray),
+        (AntKMedoids(metric="precomputed"), lambda table: (table * 100).astype(int)),
+        (AntKMedoids(metric="precomputed"), lambda table: table / 1e6),
+        (MACOC(metric="precomputed"), lambda table: table.astype(np.float32)),
+        (AntKMeans(max_samples=50), lambda table: table.astype(np.float32)),
+    ],
+)
+def test_a_copy_that_the_inputs_form_calls_for_is_refused_too(model, change, monkeypatch):
+    points = np.random.default_rng(0).random((1500, 2))
+    table = cdist(points, points)
+    monkeypatch.setattr(Device, "free_memory", lambda self: 0.9 * table.nbytes)
+    model.set_params(n_clusters=2, max_iter=1, device="cpu").fit(table)
+    with pytest.raises(ValueError, match=r"needs 0\.02 GiB"):
+        model.fit(change(table))
+
+
+def test_one_large_cluster_is_costed_without_copying_its_distances():
+    points = np.random.default_rng(0).random((3000, 2))
+    table = cdist(points, points)
+    objects = ATTA(metric="precomputed")._prepare(table)
+    tracemalloc.start()
+    cost = objects.cost_of(np.zeros(len(table), int))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert cost == pytest.approx(table.sum(axis=1).min())
+    assert peak < table.nbytes / 4
+
+
+def test_repeated_cities_need_no_room_in_the_matrices(monkeypatch):
+    monkeypatch.setattr(Device, "free_memory", lambda self: 2**26)
+    cities = np.random.default_rng(0).random((50, 3)).repeat(100, axis=0)
+    model = AntTSP(variant="ant_system", max_iter=1, device="cpu").fit(cities)
+    assert len(model.tour_) == len(cities)
+
+
 @pytest.fixture
 def interruptible():
     """A test run that was started in the background ignores interrupts."""
@@ -89,6 +138,18 @@ def test_an_interrupt_does_not_wait_for_a_slow_task(interruptible):
         over_cores(task, 8, 1e12, ())()
     assert not ended
     release.set()
+
+
+def test_an_interrupted_command_exits_while_a_task_still_runs():
+    code = """
+import os, time, gpuants.__main__ as program
+from gpuants.backend.cores import _pool
+_pool(os.getpid()).submit(time.sleep, 3600)
+program.main = lambda: print("kept") or 130
+program.run_and_exit()
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=90)
+    assert (ended.returncode, ended.stdout) == (130, "kept\n")
 
 
 def test_an_interrupt_stops_an_endless_fit(interruptible):
