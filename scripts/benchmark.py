@@ -103,6 +103,14 @@ def clocked(run):
     return time.perf_counter() - started, result
 
 
+def quickest(run, repeats):
+    """Of so many runs, and of more while they are brief: milliseconds vary the most."""
+    timings = []
+    while len(timings) < repeats or sum(seconds for seconds, _ in timings) < 0.2:
+        timings.append(clocked(run))
+    return min(timings, key=lambda timing: timing[0])
+
+
 def peak_megabytes(run):
     """Of NumPy's arrays and Python's objects on the host, beyond the input."""
     tracemalloc.start()
@@ -135,17 +143,17 @@ def measure(case, device):
         # The traced fit comes first, and so pays for touching new memory. A peer gets that too.
         row = {"case": name, "shape": shape, "rows": n, "first_fit": first_fit}
         row["extra_mb"] = peak_megabytes(partial(each.fit, X))
-        row["seconds"] = min(clocked(partial(each.fit, X))[0] for _ in range(repeats))
+        row["seconds"] = quickest(partial(each.fit, X), repeats)[0]
         row["device"] = each.device_
         rows.append(row)
         if n < sizes[2]:
             batch = [clone(each).set_params(random_state=seed) for seed in range(BATCH)]
-            row["batched"] = clocked(partial(gpuants.fit_many, batch, X))[0] / BATCH
+            row["batched"] = quickest(partial(gpuants.fit_many, batch, X), 1)[0] / BATCH
         if peer and (n < sizes[2] or peer in ("kmeans", "numpy") or needs_table):
-            timings = []
-            for threads in (1, None) * max(repeats, 2 if needs_table else 1):  # Either may win.
+            timings, run = [], partial(run_peer, peer, X, k, settings)
+            for threads in (1, None):  # Either may win.
                 with threadpool_limits(threads):
-                    timings.append(clocked(partial(run_peer, peer, X, k, settings)))
+                    timings.append(quickest(run, max(repeats, 2 if needs_table else 1)))
             theirs, cost = min(timings)
             row |= {"peer": peer, "speed_up": theirs / row["seconds"]}
             if peer == "kmedoids" or method == "ant_kmeans":
