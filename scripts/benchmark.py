@@ -20,12 +20,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from array_acoc import NumpyColony
+from kmedoids import fasterpam
 from sklearn.base import clone
+from sklearn.metrics import pairwise_distances
 from threadpoolctl import threadpool_limits
 from timing import timed
 
 import gpuants
-from gpuants.methods.baselines import KMeansBaseline, KMedoidsBaseline, SpectralBaseline
+from gpuants.backend.cores import core_count
+from gpuants.methods.baselines import KMeansBaseline, SpectralBaseline
 from gpuants.ops.objectives import OBJECTIVES
 
 SIZES = 200, 2000, 20_000
@@ -75,8 +78,6 @@ CASES = [
 
 def make_data(n, d, k, settings):
     """Blobs of unequal size and spread, which overlap."""
-    from sklearn.metrics import pairwise_distances
-
     rng = np.random.default_rng(n + d)
     groups = rng.choice(k, n, p=rng.dirichlet(np.full(k, 3)))
     X = rng.normal(0, 8 / d**0.5, (k, d))[groups]
@@ -84,14 +85,16 @@ def make_data(n, d, k, settings):
     return pairwise_distances(X) if settings.get("metric") == "precomputed" else X
 
 
-def run_peer(peer, X, k, settings):
+def run_peer(peer, X, k, settings, threads):
     """The bare library call, without our checks. Returns its cost, if that compares with ours."""
     if peer == "numpy":
         colony = NumpyColony(X, k, 10, shared="update" not in settings)
         for _ in range(settings["max_iter"]):
             colony.iterate()
     elif peer == "kmedoids":
-        return KMedoidsBaseline(k, metric=settings["metric"], random_state=0)._solve(X)["cost_"]
+        if settings["metric"] != "precomputed":  # In float32, as ours is: up to twice as quick.
+            X = pairwise_distances(X.astype(np.float32), metric=settings["metric"])
+        return fasterpam(X, k, random_state=0, n_cpu=threads).loss
     else:
         baseline = {"kmeans": KMeansBaseline, "spectral": SpectralBaseline}[peer]
         return baseline(k, random_state=0)._solve(X).get("cost_")
@@ -150,8 +153,9 @@ def measure(case, device):
             batch = [clone(each).set_params(random_state=seed) for seed in range(BATCH)]
             row["batched"] = quickest(partial(gpuants.fit_many, batch, X), 1)[0] / BATCH
         if peer and (n < sizes[2] or peer in ("kmeans", "numpy") or needs_table):
-            timings, run = [], partial(run_peer, peer, X, k, settings)
-            for threads in (1, None):  # Either may win.
+            timings = []
+            for threads in (1, core_count()):  # Either may win.
+                run = partial(run_peer, peer, X, k, settings, threads)
                 with threadpool_limits(threads):
                     timings.append(quickest(run, max(repeats, 2 if needs_table else 1)))
             theirs, cost = min(timings)
