@@ -9,7 +9,6 @@ benchmark_*.py scripts beside it go deeper into one method each.
 import argparse
 import os
 import tempfile
-import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -24,7 +23,7 @@ from kmedoids import fasterpam
 from sklearn.base import clone
 from sklearn.metrics import pairwise_distances
 from threadpoolctl import threadpool_limits
-from timing import timed
+from timing import clocked, timed
 
 import gpuants
 from gpuants.backend.cores import core_count
@@ -98,12 +97,6 @@ def run_peer(peer, X, k, settings, threads):
     else:
         baseline = {"kmeans": KMeansBaseline, "spectral": SpectralBaseline}[peer]
         return baseline(k, random_state=0)._solve(X).get("cost_")
-
-
-def clocked(run):
-    started = time.perf_counter()
-    result = run()
-    return time.perf_counter() - started, result
 
 
 def quickest(run, repeats):

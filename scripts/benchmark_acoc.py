@@ -6,7 +6,6 @@ On a GPU the baselines are CuPy, jax.jit and torch.compile, as far as they are i
 """
 
 import argparse
-import time
 from functools import partial
 from importlib.util import find_spec
 
@@ -14,7 +13,7 @@ import numpy as np
 from array_acoc import CardColony, NumpyColony
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_moons
-from timing import fastest
+from timing import clocked, fastest
 
 from gpuants import ACOC, MACOC, Shelokar, fit_many
 from gpuants.backend.device import select_device
@@ -55,9 +54,7 @@ def small_fits(device):
     for name, method in methods.items():
         models = [method(2, device=device.name, random_state=seed) for seed in range(n_colonies)]
         one = fastest(partial(models[0].fit, X))
-        started = time.perf_counter()
-        fit_many(models, X)
-        many = time.perf_counter() - started
+        many, _ = clocked(fit_many, models, X)
         print(f"{name:13} one {1e3 * one:6.0f} ms | {n_colonies} in a batch {many:6.2f} s")
 
 

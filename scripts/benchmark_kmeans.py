@@ -19,6 +19,7 @@ import pandas as pd
 from cost_against_time import plot_cost_against_time
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, make_blobs
+from timing import clocked
 
 from gpuants import AntKMeans
 from gpuants.backend.device import select_device
@@ -34,9 +35,7 @@ def read_points(path: Path) -> np.ndarray:
 
 def timed_fit(estimator: Any, X: np.ndarray) -> tuple[float, float]:
     """Seconds, and the cost recomputed from the centres."""
-    started = time.perf_counter()
-    estimator.fit(X)
-    seconds = time.perf_counter() - started
+    seconds, _ = clocked(estimator.fit, X)
     return seconds, float(((X - estimator.cluster_centers_[estimator.predict(X)]) ** 2).sum())
 
 

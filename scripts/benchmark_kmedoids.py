@@ -21,17 +21,13 @@ from scipy.sparse.csgraph import shortest_path
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score, pairwise_distances, pairwise_distances_argmin_min
+from timing import clocked
 
 from gpuants import MACOC, AntKMedoids
 from gpuants.backend.cores import core_count
 
 COORDINATE_CASES = [("gr666", 50), ("u1060", 100), ("segmentation", 50), ("a1", 100)]
 HARD_PMED = ["pmed15", "pmed30", "pmed34", "pmed37", "pmed40"]
-
-
-def timed(function, *args, **settings):
-    started = time.perf_counter()
-    return function(*args, **settings), time.perf_counter() - started
 
 
 def ants(options, k, seed=0, **settings):
@@ -75,10 +71,10 @@ def optima(options):
     for name, (table, k, best) in pmed_problems(options.data).items():
         for seed in range(options.seeds):
             model = ants(options, k, seed, metric="precomputed")
-            default, default_seconds = timed(model.fit, table)
+            default_seconds, default = clocked(model.fit, table)
             runs = {"AntKMedoids, default stop": (default.cost_, default_seconds)}
             model.set_params(target_cost=best, time_limit=1, n_iter_no_change=10**6)
-            seconds = timed(model.fit, table)[1]
+            seconds = clocked(model.fit, table)[0]
             runs["AntKMedoids, to the optimum"] = model.cost_, seconds
             runs["FasterPAM restarts"] = restarts(table, k, seed, best, seconds=1)[-1]
             rows += [(name, way, cost == best, seconds) for way, (cost, seconds) in runs.items()]
@@ -98,7 +94,7 @@ def panel(options, problems):
         ants(options, k, metric="precomputed", max_iter=1).fit(table)  # Faults in the memory.
         for budget in (1, 2, 4, 8, 16):
             model = ants(options, k, metric="precomputed", max_iter=budget)
-            model, seconds = timed(model.fit, table)
+            seconds, model = clocked(model.fit, table)
             runs.append(("AntKMedoids", budget, model.cost_, seconds))
         trace = restarts(table, k, 0, most=100)
         runs += [("FasterPAM, 1 to 100 starts", n, *trace[n - 1]) for n in (1, 3, 10, 30, 100)]
@@ -177,8 +173,8 @@ def single(options):
     for n in (200, 2000, 10_000, 15_000):
         for d, centres, k in ((3, 4, 4), (32, 24, 24), (32, 24, 60)):
             X = make_blobs(n, d, centers=centres, cluster_std=4, random_state=0)[0]
-            model, ours = timed(ants(options, k).fit, X)
-            table, tabling = timed(pairwise_distances, X.astype(np.float32))
+            ours, model = clocked(ants(options, k).fit, X)
+            tabling, table = clocked(pairwise_distances, X.astype(np.float32))
             [(cost, theirs)] = restarts(table, k, 0, most=1)
             excess = model.cost_ / cost - 1
             print(f"{n:,} x {d}, k={k}: {ours:.4f} s for {tabling + theirs:.4f} s, {excess:+.2%}")
@@ -191,7 +187,7 @@ def large_case(options, n, d, k, metric):
     else:
         X, truth = make_blobs(n, d, centers=k, cluster_std=4, random_state=0)
     ants(options, 2, metric=metric, max_sites=300).fit(X[:1000])
-    model, seconds = timed(ants(options, k, metric=metric).fit, X)
+    seconds, model = clocked(ants(options, k, metric=metric).fit, X)
     # getrusage would report the parent's peak, if that is higher.
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
     if is_path:

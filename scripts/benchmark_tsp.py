@@ -6,7 +6,6 @@ python scripts/benchmark_tsp.py speed DATA --device gpu
 """
 
 import argparse
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
+from timing import clocked
 
 from gpuants import AntTSP
 from gpuants.backend.device import DEVICES, select_device
@@ -37,12 +37,6 @@ OPTIMA = {
 SPEED_PROBLEMS = ("berlin52", "kroA100", "pr1002")
 
 
-def timed(fit: Callable[[Any], Any], X: Any) -> float:
-    started = time.perf_counter()
-    fit(X)
-    return time.perf_counter() - started
-
-
 def goal(n_cities: int) -> tuple[float, float]:
     """The gap to reach, in percent, and the seconds allowed for it."""
     return (0, 2) if n_cities <= 175 else (1, 30) if n_cities <= 1002 else (2, 60)
@@ -60,7 +54,7 @@ def quality(data: Dataset, optimum: int, options: argparse.Namespace) -> dict[st
         else {"time_limit": limit, "target_cost": optimum * (1 + gap / 100)}
     )
     models = [colony(random_state=seed, **stop) for seed in range(options.seeds)]
-    seconds = [timed(model.fit, data.X) for model in models]
+    seconds = [clocked(model.fit, data.X)[0] for model in models]
     assert all(sorted(model.tour_) == list(range(len(data.X))) for model in models)
     gaps = np.array([100 * (model.length_ / optimum - 1) for model in models])
     return {
@@ -76,7 +70,7 @@ def quality(data: Dataset, optimum: int, options: argparse.Namespace) -> dict[st
 def tours_a_second(colony: Callable[[int], Any], X: Any, seconds: float) -> float:
     """With an ant for each city. Whole fits are timed, longer ones until one takes `seconds`."""
     n_iter = 1
-    while (taken := timed(colony(n_iter).fit, X)) < seconds:
+    while (taken := clocked(colony(n_iter).fit, X)[0]) < seconds:
         n_iter = int(n_iter * min(10, max(2, 1.2 * seconds / taken)))
     return len(X) * n_iter / taken
 

@@ -8,14 +8,17 @@ import time
 import psutil
 
 
+def clocked(function, *args):
+    """One call's seconds and result."""
+    started = time.perf_counter()
+    result = function(*args)
+    return time.perf_counter() - started, result
+
+
 def fastest(run, repeats=3):
     """Seconds, after one run that compiles."""
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - started)
-    return min(times[1:])
+    run()
+    return min(clocked(run)[0] for _ in range(repeats))
 
 
 def timed(arguments):
