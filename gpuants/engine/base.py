@@ -1,9 +1,10 @@
 """The base class of every estimator: its parameters, and the hooks by which it is fitted."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,10 @@ from gpuants.engine.select_k.set_aside import SetAside
 from gpuants.engine.sizes.bounds import check_bound_parameters, is_bounded
 from gpuants.engine.streaming.blocks import is_dask
 
+if TYPE_CHECKING:
+    from gpuants.engine.sizes import centres as sizes
+    from gpuants.engine.streaming import centres as streaming
+
 
 class AntEstimator(BaseEstimator, ABC):
     """A method whose colonies are fitted in batches.
@@ -39,6 +44,9 @@ class AntEstimator(BaseEstimator, ABC):
     _takes_weights: ClassVar[bool] = False
     # Whether `labels_` is always what `predict` gives for the fitted rows.
     _labels_are_nearest: ClassVar[bool] = False
+    # The classes by which the method bounds its clusters' sizes, and fits on blocks, if it can.
+    _bounded_centres: ClassVar["type[sizes.Centres] | None"] = None
+    _streamed_centres: ClassVar["type[streaming.Centres] | None"] = None
 
     device: str
     random_state: RandomState
@@ -117,6 +125,10 @@ class AntEstimator(BaseEstimator, ABC):
     @property
     def _metric(self) -> str:
         return getattr(self, "metric", "euclidean")
+
+    @property
+    def _seconds_allowed(self) -> float:
+        return getattr(self, "time_limit", None) or math.inf
 
     @classmethod
     @cache

@@ -15,7 +15,8 @@ from gpuants.engine.core.batch import Control, Progress, part_of
 from gpuants.engine.core.result import Result
 from gpuants.engine.core.scheduling import device_of, search_in_batches
 from gpuants.engine.core.state import Search, run_to_end
-from gpuants.engine.core.validation import check_weights, input_attributes, shape_of
+from gpuants.engine.core.validation import input_attributes, shape_of
+from gpuants.engine.core.weights import check_weights
 from gpuants.engine.sizes.bounds import check_demand, is_bounded, search_nanoseconds
 from gpuants.engine.streaming.fit import fit_on_blocks, streams
 
@@ -137,8 +138,9 @@ def fit_in_steps(
         weights = check_weights(sample_weight, estimators, shape_of(X)[0])
         if weights is not None and len(weights) > 1:
             weights, sample_weight = weights[~is_plain], weights[is_plain]
-        rows, report = (weights, checked_demand), progress_of(len(choosing))
-        results += yield from search_bounded(bounded, X, rows, report, control)
+        results += yield from search_bounded(
+            bounded, X, progress_of(len(choosing)), control, weights=weights, demand=checked_demand
+        )
     if fixed:
         last = progress_of(n_parts - 1)
         results += yield from search_in_batches(fixed, X, sample_weight, last, control)

@@ -26,7 +26,8 @@ from gpuants.engine.core.parameters import (
 )
 from gpuants.engine.core.result import Clustering, Result
 from gpuants.engine.core.state import Search, run_to_end
-from gpuants.engine.core.validation import check_new_rows, check_weights
+from gpuants.engine.core.validation import check_new_rows
+from gpuants.engine.core.weights import check_weights
 from gpuants.engine.fit_many import fit_many
 from gpuants.engine.kmeans import sizing
 from gpuants.engine.kmeans.colony import Colonies
@@ -342,9 +343,8 @@ def _search_together(batch: Batch[AntKMeans, Any]) -> Search[list[Means]]:
     if issparse(batch.data):
         batch = replace(batch, device=select_device("cpu"))
     X = batch.data if issparse(batch.data) else batch.device.upload(batch.data)
-    results, n = [], len(batch)
-    for c in range(n):
-        own = batch.colony(c).stage(c / n, (c + 1) / n, time_share=1 / (n - c))
+    results = []
+    for c, own in enumerate(batch.one_by_one()):
         weights = None if own.weights is None else own.weights[0]
         rows = Rows(X, weights, own.settings.metric == "cosine")
         rounds = Rounds(own, rows, given_centres(own, rows))

@@ -20,12 +20,8 @@ from gpuants.engine.core.parameters import RandomState, Rule, between, integer, 
 from gpuants.engine.core.predict import FittedCentres, NearestCentreMixin
 from gpuants.engine.core.result import Clustering, Result
 from gpuants.engine.core.state import Search
-from gpuants.engine.core.validation import (
-    check_new_rows,
-    check_sparse_table,
-    check_table,
-    check_weights,
-)
+from gpuants.engine.core.validation import check_new_rows, check_sparse_table, check_table
+from gpuants.engine.core.weights import check_weights
 from gpuants.engine.distances.host_metrics import (
     HOST_METRICS,
     TAKE_GAPS,

@@ -1,6 +1,5 @@
 """AutoAnts: choose the clusters' shape as well as their number."""
 
-import math
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
@@ -10,12 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClusterMixin
 from sklearn.metrics.cluster import contingency_matrix
 
-from gpuants.backend.device import Device, select_device
+from gpuants.backend.device import Device
 from gpuants.backend.memory_checks import as_c_array
 from gpuants.backend.workload import Workload
 from gpuants.engine.base import AntEstimator
-from gpuants.engine.core.batch import Batch, Control
+from gpuants.engine.core.batch import Batch, Control, as_time_limit
 from gpuants.engine.core.parameters import RandomState
+from gpuants.engine.core.predict import device_for_new_rows
 from gpuants.engine.core.result import Clustering
 from gpuants.engine.core.state import Search, run_to_end
 from gpuants.engine.core.validation import check_new_rows
@@ -140,8 +140,7 @@ class AutoAnts(ClusterMixin, AntEstimator):
         """The cluster of each row's nearest prototype."""
         rows = self._prepare(check_new_rows(self, X))
         work = Workload(pass_nanoseconds(len(rows), *self.prototypes_.shape))
-        # Never "gpu", so that a model fitted on a card also works on a machine without one.
-        device = select_device("cpu" if self.device == "cpu" else "auto", work)
+        device = device_for_new_rows(self.device, rows, work)
         return _label(device, rows, Prototypes(self.prototypes_, self.prototype_labels_))
 
     def _prepare(self, X: np.ndarray) -> np.ndarray:
@@ -168,10 +167,7 @@ class AutoAnts(ClusterMixin, AntEstimator):
                 "simulate AntKMeans or AntKMedoids with the number of clusters that it finds"
             )
         yield from ()
-        n = len(batch)
-        return [
-            _Choice(batch.colony(c).stage(c / n, (c + 1) / n, 1 / (n - c))).make() for c in range(n)
-        ]
+        return [_Choice(alone).make() for alone in batch.one_by_one()]
 
 
 class _Choice:
@@ -284,11 +280,10 @@ class _Choice:
         return replace(found, k_scan=scan.k_scan, warnings=warnings)
 
     def _colony(self, k: int | str) -> AntKMeans:
-        seconds = max(self.batch.seconds_left, 1e-9)
         return AntKMeans(
             k,
             k_range=self.k_range,
-            time_limit=seconds if seconds < math.inf else None,
+            time_limit=as_time_limit(self.batch.seconds_left),
             device=self.batch.device.name,
             random_state=int(self.generator.integers(2**31)),
         )

@@ -15,7 +15,7 @@ from gpuants.engine.core.predict import NearestCentreMixin
 from gpuants.engine.core.ranked import RankedSearch, colonies_of
 from gpuants.engine.core.result import Clustering, SearchRecord
 from gpuants.engine.core.state import Search
-from gpuants.engine.core.validation import check_repeat_counts
+from gpuants.engine.core.weights import check_repeat_counts
 from gpuants.engine.fit_many import fit_many
 from gpuants.engine.heaps.centres import (
     Assignment,

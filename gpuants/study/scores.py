@@ -9,6 +9,7 @@ import pandas as pd
 from gpuants.backend.device import select_device
 from gpuants.data.dataset import Dataset
 from gpuants.engine.core.result import TRACE
+from gpuants.engine.core.validation import take_rows
 from gpuants.metrics import agreement, label_codes
 from gpuants.ops.costs.scoring import score_labels
 from gpuants.ops.distances.space import make_space
@@ -104,7 +105,7 @@ def _silhouettes(
         return scores
     for place in defined:
         rows = stratified_sample(labelings[place], MAX_SILHOUETTE_ROWS)
-        sample = X[np.ix_(rows, rows)] if metric == "precomputed" else X[rows]
+        sample = take_rows(X, rows, pairwise=metric == "precomputed")
         (value,) = _exact(sample, label_codes(labelings[place][rows])[None], device, metric)
         scores[place] = {"silhouette": float(value), "silhouette_rows": len(rows)}
     return scores

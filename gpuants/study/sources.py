@@ -12,17 +12,14 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
+from gpuants.engine.core.parameters import is_function
 from gpuants.study.job import Job, locate
-
-_DOTTED_NAME = re.compile(r"[^\W\d]\w*([.:][^\W\d]\w*)+")
 
 
 def code_names(job: Job, measures: Iterable[str]) -> tuple[str, ...]:
     """The dotted names of a job's estimator, its measures and any rules among its parameters."""
     rules = (
-        value
-        for value in job.parameters.values()
-        if isinstance(value, str) and _DOTTED_NAME.fullmatch(value)
+        value for value in job.parameters.values() if isinstance(value, str) and is_function(value)
     )
     return job.method["estimator"], *measures, *rules
 

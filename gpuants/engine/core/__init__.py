@@ -1,1 +1,1 @@
-"""The base class, batches, the colony loop and results."""
+"""Parameters, checks, batches, the colony loop and results."""

@@ -14,6 +14,8 @@ from gpuants.backend.device import Device
 from gpuants.engine.core.parameters import RandomState
 
 Progress: TypeAlias = Callable[[float], None]  # Told the share of the work that is done.
+_MIN_TIME_LIMIT = 1e-9
+
 Method = TypeVar("Method")
 Data = TypeVar("Data")
 
@@ -109,6 +111,10 @@ class Batch(Generic[Method, Data]):
             yield self.stage(start, end, len(group) / (len(self) - done))._subset(group)
             done += len(group)
 
+    def one_by_one(self) -> Iterator[Self]:
+        """Yield the batch of each colony, with its share of the time that is left."""
+        return self.in_turn([c] for c in range(len(self)))
+
     def _subset(self, colonies: list[int]) -> Self:
         weights = self.weights
         if weights is not None and len(weights) > 1:
@@ -120,6 +126,11 @@ class Batch(Generic[Method, Data]):
 def part_of(progress: Progress, start: float, end: float) -> Progress:
     """The progress of a part of the work, which runs from share `start` of the whole to `end`."""
     return lambda share: progress(start + (end - start) * share if share < 1 else end)
+
+
+def as_time_limit(seconds: float) -> float | None:
+    """The `time_limit` of an inner fit that has so many seconds, which may be 0 or infinite."""
+    return max(seconds, _MIN_TIME_LIMIT) if seconds < math.inf else None
 
 
 def root_key(random_state: RandomState) -> int:

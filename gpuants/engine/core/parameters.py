@@ -14,7 +14,7 @@ from gpuants.backend.device import DEVICES
 
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
-_MAX_INT32 = 2**31 - 1
+MAX_INT32 = 2**31 - 1
 _DOTTED_NAME = re.compile(r"[^\W\d]\w*([.:][^\W\d]\w*)+")
 
 
@@ -33,7 +33,7 @@ class Rule:
 
     def check(self, name: str, value: Any) -> None:
         if not self.accepts(value):
-            is_huge = _is(Integral, value) and value > _MAX_INT32  # A wording omits such a bound.
+            is_huge = _is(Integral, value) and value > MAX_INT32  # A wording omits such a bound.
             note = ", which is too large" if is_huge else ""
             raise ValueError(f"{name} must be {self.wording}, got {value!r}{note}")
 
@@ -42,8 +42,8 @@ def _is(kind: type, value: Any) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-def integer(least: int, most: int = _MAX_INT32) -> Rule:
-    limits = f"of at least {least}" if most >= _MAX_INT32 else f"from {least} to {most}"
+def integer(least: int, most: int = MAX_INT32) -> Rule:
+    limits = f"of at least {least}" if most >= MAX_INT32 else f"from {least} to {most}"
     return Rule(
         f"a whole number {limits}", lambda value: _is(Integral, value) and least <= value <= most
     )

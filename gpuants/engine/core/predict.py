@@ -51,15 +51,23 @@ class NearestCentreMixin(ClusterMixin):
         return FittedCentres(self.cluster_centers_, self.device, self._metric, p).nearest(rows)
 
 
+def device_for_new_rows(choice: str, X: Array, workload: Workload | None) -> Device:
+    """The device on which a model with `device=choice` measures `X`. Rows on a card stay there.
+
+    Even "gpu" only allows a card, so that a model also works on a machine without one.
+    """
+    if is_on_card(X):
+        return select_device("gpu")
+    return select_device("cpu" if choice == "cpu" or issparse(X) else "auto", workload)
+
+
 class FittedCentres:
     """Centres to measure new rows against. Under the cosine metric, those may be sparse."""
 
     def __init__(
         self, points: np.ndarray, device: str, metric: str = "euclidean", p: float | None = None
     ) -> None:
-        self._points, self._metric, self._p = points, metric, p
-        # Not "gpu", so that a model fitted on a card also works on a machine without one.
-        self._choice = "cpu" if device == "cpu" else "auto"
+        self._points, self._choice, self._metric, self._p = points, device, metric, p
 
     @cached_property
     def _space(self) -> Space:
@@ -88,10 +96,8 @@ class FittedCentres:
         return found
 
     def _device_for(self, X: Array) -> Device:
-        if is_on_card(X):
-            return select_device("gpu")
         nanoseconds = X.size * len(self._space) / _PRODUCTS_PER_NANOSECOND
-        return select_device(self._choice, Workload(nanoseconds, float64_share=1))
+        return device_for_new_rows(self._choice, X, Workload(nanoseconds, float64_share=1))
 
     def _blocks(self, X: np.ndarray) -> Iterator[Array]:
         """The distances from consecutive chunks of rows. Each is valid until the next."""

@@ -1,6 +1,5 @@
 """Grouping estimators into batches that fit in memory, choosing their device, and running them."""
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,8 @@ from gpuants.backend.workload import Workload
 from gpuants.engine.core.batch import Batch, Control, Progress, part_of, root_key
 from gpuants.engine.core.result import Result
 from gpuants.engine.core.state import Search
-from gpuants.engine.core.validation import check_weights, stored_shape
+from gpuants.engine.core.validation import stored_shape
+from gpuants.engine.core.weights import check_weights
 
 if TYPE_CHECKING:
     from gpuants.engine.base import AntEstimator
@@ -50,7 +50,6 @@ def search_in_batches(
     def search(positions: list[int], device: Device, report: Progress) -> Search[None]:
         members, (_, data, preparing) = [estimators[p] for p in positions], prepared[positions[0]]
         done, started = len(results), control.now()
-        time_limit = members[0]._settings().get("time_limit") or math.inf
         batch = Batch(
             members,
             data,
@@ -60,7 +59,7 @@ def search_in_batches(
             part_of(report, done / len(estimators), (done + len(members)) / len(estimators)),
             control,
             started,
-            deadline=started - preparing + time_limit,
+            deadline=started - preparing + members[0]._seconds_allowed,
         )
         found = yield from members[0]._search(batch)
         seconds = batch.seconds / len(members)
@@ -116,8 +115,7 @@ def device_of(
     if is_on_card or first.device != "auto":
         return select_device(first.device)
     workload = Workload.total([each._workload(*each._size_of(shape)) for each in group])
-    time_limit = first._settings().get("time_limit") or math.inf
-    nanoseconds = min(workload.nanoseconds, 1e9 * time_limit * machine_cores())
+    nanoseconds = min(workload.nanoseconds, 1e9 * first._seconds_allowed * machine_cores())
     return select_device("auto", workload._replace(nanoseconds=nanoseconds))
 
 

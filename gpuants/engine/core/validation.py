@@ -1,6 +1,6 @@
-"""Checking a user's table and weights."""
+"""Checking a user's table, and taking rows from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +12,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from gpuants.backend.device import Array, is_on_card, on_card, on_host
 from gpuants.backend.jit import ceil_div
 from gpuants.backend.memory_checks import check_memory_for_copy
-from gpuants.engine.core.parameters import is_function
 
 if TYPE_CHECKING:
     from gpuants.engine.base import AntEstimator
 
 _FLOATS: list[type] = [np.float64, np.float32]
-_MAX_WEIGHT = 1e100  # Weighted costs must not overflow.
-MIN_COUNT, MAX_COUNT = 1e-6, 1e6  # Their float32 sums stay finite, and their terms visible.
 # File formats mark gaps by 1e20, 1e30, 9.97e36 or the largest float32. Beside a value so many
 # times larger than they are, the other values of a column are lost in rounding.
 _MIN_FILL_VALUE, _MIN_FILL_RATIO = 1e19, 1e12
@@ -71,6 +68,13 @@ def dense_rows(X: Any, rows: np.ndarray | list[int]) -> np.ndarray:
     """Some rows of a checked table, as a float64 array."""
     taken = X[rows]
     return (taken.toarray() if issparse(taken) else taken).astype(np.float64, copy=False)
+
+
+def take_rows(X: Any, rows: np.ndarray, pairwise: bool) -> Any:
+    """Some rows of a checked table, in its own form; of `pairwise` distances, those among them."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X[np.ix_(rows, rows)] if pairwise else X[rows]
 
 
 def check_new_rows(
@@ -169,40 +173,3 @@ def input_attributes(X: ArrayLike) -> dict[str, Any]:
 def _of_width(n_features: int) -> np.ndarray:
     """All that scikit-learn needs to see of a table without names, wherever that lies."""
     return np.empty((1, n_features))
-
-
-def check_weights(
-    sample_weight: ArrayLike | None, estimators: Sequence["AntEstimator"], n_rows: int
-) -> np.ndarray | None:
-    """The weights as (1 or estimators, rows) float64."""
-    if sample_weight is None:
-        return None
-    for estimator in estimators:
-        if not estimator._takes_weights:
-            is_own = is_function(getattr(estimator, "objective", None))
-            when = " with an objective of your own, which must weigh the rows" if is_own else ""
-            raise ValueError(f"{type(estimator).__name__} does not take sample_weight{when}")
-    weights = np.asarray(check_unmasked(on_host(sample_weight), "sample_weight"), np.float64)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape not in ((n_rows,), (len(estimators), n_rows)):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but needs one value for each of the "
-            f"{n_rows} rows, or such a list for each estimator"
-        )
-    weights = np.atleast_2d(weights)
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise ValueError("sample_weight has a negative, infinite or NaN value")
-    if weights.max() > _MAX_WEIGHT:
-        raise ValueError(f"sample_weight must be at most {_MAX_WEIGHT:g}, got {weights.max():g}")
-    if not weights.any(axis=1).all():
-        raise ValueError("sample_weight must contain at least one non-zero weight")
-    return weights
-
-
-def check_repeat_counts(weights: np.ndarray, n_clusters: np.ndarray) -> None:
-    """Refuse weights that a search which sums them in float32 could not honour."""
-    if weights.max() > MAX_COUNT or weights[weights > 0].min() < MIN_COUNT:
-        raise ValueError(f"sample_weight must be 0, or from {MIN_COUNT:g} to {MAX_COUNT:g}")
-    if (np.count_nonzero(weights, axis=1) < n_clusters).any():
-        raise ValueError("n_clusters is more than the rows whose sample_weight is not 0")

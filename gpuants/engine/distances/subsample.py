@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuants.backend.device import Device
 from gpuants.engine.core.batch import Batch
+from gpuants.engine.core.members import rows_by_cluster
 from gpuants.engine.distances.path_graph import PathGraph
 from gpuants.engine.distances.rows import RowDistances
 
@@ -73,9 +74,7 @@ def recentre(batch: Batch, medoids: np.ndarray) -> np.ndarray:
         if old_labels is not None:
             moved = labels != old_labels
             changed = np.union1d(labels[moved], old_labels[moved])
-        counted = np.flatnonzero(weights)
-        counted = counted[np.argsort(labels[counted], kind="stable")]
-        clusters = np.split(counted, np.searchsorted(labels[counted], range(1, len(medoids))))
+        clusters = rows_by_cluster(np.flatnonzero(weights), labels, len(medoids))
         for c in changed:
             if len(clusters[c]) and batch.seconds_left:
                 members = clusters[c]

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, issparse
 from gpuants.backend.device import Array, Device, is_on_card, on_host, select_device
 from gpuants.backend.workload import Workload
 from gpuants.data.globe import EARTH_RADIUS_KM, check_places, unit_vectors
-from gpuants.engine.core.predict import FittedCentres
+from gpuants.engine.core.predict import FittedCentres, device_for_new_rows
 from gpuants.engine.core.validation import (
     as_table,
     check_sparse_table,
@@ -80,9 +80,5 @@ def centre_distances(model: Any, X: Array | csr_array) -> np.ndarray:
 
 
 def _device_for(model: Any, X: Array | csr_array) -> Device:
-    """Never "gpu" by the model's choice, so that it also works on a machine without a card."""
-    if is_on_card(X):
-        return select_device("gpu")
-    choice = "cpu" if model.device == "cpu" or issparse(X) else "auto"
-    n, d = X.shape
-    return select_device(choice, Workload(pass_nanoseconds(n, len(model.cluster_centers_), d)))
+    (n, d), k = X.shape, len(model.cluster_centers_)
+    return device_for_new_rows(model.device, X, Workload(pass_nanoseconds(n, k, d)))

@@ -11,7 +11,7 @@ from gpuants.backend.device import Step, array_module, on_host
 from gpuants.engine.core.batch import Batch
 from gpuants.engine.core.result import Clustering
 from gpuants.engine.core.state import Search
-from gpuants.engine.core.validation import MIN_COUNT
+from gpuants.engine.core.weights import MIN_COUNT
 from gpuants.engine.distances.path_graph import PathGraph, PathPredictor
 from gpuants.engine.distances.subsample import Sites, choose_sites
 from gpuants.engine.labelling.workspace import Workspace
@@ -165,7 +165,7 @@ def search_on_paths(
         pairs = zip(found, nearest, strict=True)
         return [replace(each, _paths=graph.predictor(*paths)) for each, paths in pairs]
     if batch.weights is not None and len(batch.weights) > 1:  # The sites follow the weights.
-        for alone in batch.in_turn([c] for c in range(len(batch))):
+        for alone in batch.one_by_one():
             results += yield from search_on_paths(alone, search)
         return results
     weights = np.ones(len(graph)) if batch.weights is None else batch.weights[0]

@@ -11,7 +11,7 @@ from gpuants.engine.core.parameters import is_function
 from gpuants.engine.core.ranked import RankedSearch, colonies_of
 from gpuants.engine.core.result import SearchRecord
 from gpuants.engine.core.state import Search
-from gpuants.engine.core.validation import check_repeat_counts
+from gpuants.engine.core.weights import check_repeat_counts
 from gpuants.engine.distances.subsample import Sites
 from gpuants.engine.labelling.base import LabellingColony
 from gpuants.engine.labelling.own_rules import OwnObjective, plan_own_deposits

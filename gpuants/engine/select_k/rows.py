@@ -24,12 +24,6 @@ _ROWS_OF_EACH_CELL = 25
 _STRAY_RADII = 4  # Neighbouring pieces of one cloud lie about 2 of their radii apart.
 
 
-def take_rows(X: Any, rows: np.ndarray, pairwise: bool) -> Any:
-    if isinstance(X, pd.DataFrame):
-        return X.iloc[rows]
-    return X[np.ix_(rows, rows)] if pairwise else X[rows]
-
-
 def coordinates(X: Any, metric: str) -> np.ndarray:
     """Centred points of about unit size, whose straight-line distances stand for the metric's."""
     if HOST_METRICS.accepts(metric):

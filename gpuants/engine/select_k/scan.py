@@ -12,11 +12,12 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from gpuants.backend.device import Device, on_host
 from gpuants.backend.memory_checks import check_memory
-from gpuants.engine.core.batch import Control, Progress, part_of, root_key
+from gpuants.engine.core.batch import Control, Progress, as_time_limit, part_of, root_key
 from gpuants.engine.core.result import Clustering, Result
 from gpuants.engine.core.scheduling import device_of, progress_bar, search_in_batches
 from gpuants.engine.core.state import Search, run_to_end
-from gpuants.engine.core.validation import check_weights, stored_shape
+from gpuants.engine.core.validation import stored_shape, take_rows
+from gpuants.engine.core.weights import check_weights
 from gpuants.engine.select_k.criteria import (
     STABLE,
     KChoice,
@@ -32,7 +33,6 @@ from gpuants.engine.select_k.rows import (
     path_coordinates,
     sample_keeping_small_groups,
     strays,
-    take_rows,
 )
 from gpuants.engine.select_k.set_aside import SetAside
 from gpuants.engine.select_k.verdict import (
@@ -143,7 +143,7 @@ class _Chooser:
             estimator._metric,
         )
         self.control, self.started = control, control.now()
-        self.time_limit = self.settings.get("time_limit") or math.inf
+        self.time_limit = estimator._seconds_allowed
         self.report, self.done = progress, 0.0
         self.plan, self.tries_shapes = plan or ScanPlan(FIRST_K_RANGE, SCAN_ROWS), plan is None
         k_range: tuple[int, int] = self.settings["k_range"] or self.plan.first_range
@@ -233,8 +233,7 @@ class _Chooser:
 
     def _colony(self, k: int, seconds: float, **changes: Any) -> "AntEstimator":
         """The estimator at this k. Changes to parameters that it does not have are left out."""
-        time_limit = max(seconds, 1e-9) if seconds < math.inf else None
-        changes |= {"n_clusters": k, "time_limit": time_limit, "verbose": False}
+        changes |= {"n_clusters": k, "time_limit": as_time_limit(seconds), "verbose": False}
         changes["device"] = self.device.name
         colony = type(self.estimator)(**{n: changes.get(n, v) for n, v in self.settings.items()})
         colony.check_params()

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuants.backend.memory_checks import check_memory
 from gpuants.engine.core.batch import Batch
+from gpuants.engine.core.members import rows_by_cluster
 from gpuants.engine.sizes.bounds import Bounds
 from gpuants.engine.sizes.centres import Centres
 from gpuants.engine.sizes.sites import efforts, units_of
@@ -83,9 +84,7 @@ class AllRows:
         misfits = np.abs(loads - loads.clip(bounds.lower, bounds.upper)) / bounds.demand.mean()
         quotas = _BORDER_PER_ROOT * np.sqrt(counts) + 2 * (misfits + misfits.mean()) + 1
         while True:
-            closed = np.flatnonzero(~is_open)
-            closed = closed[np.argsort(labels[closed].astype(np.min_scalar_type(k)), kind="stable")]
-            clusters = np.split(closed, np.searchsorted(labels[closed], range(1, k)))
+            clusters = rows_by_cluster(np.flatnonzero(~is_open), labels, k)
             for members, quota in zip(clusters, quotas.astype(int), strict=True):
                 if quota < len(members):
                     members = members[np.argpartition(margins[members], quota)[:quota]]

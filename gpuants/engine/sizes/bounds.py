@@ -1,8 +1,8 @@
-"""From `min_size`, `max_size`, `balance` and `demand` to the least and the most load."""
+"""From `min_size`, `max_size`, `balance` and `demand` to the lowest and highest load."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from gpuants.backend.device import on_host
 from gpuants.engine.core.validation import check_unmasked
 from gpuants.engine.distances.host_metrics import HOST_METRICS
+
+if TYPE_CHECKING:
+    from gpuants.engine.base import AntEstimator
 
 PARAMETERS = ("min_size", "max_size", "balance")
 MAX_UNSAMPLED_ROWS = 12_000
@@ -86,9 +89,11 @@ def check_bound_parameters(settings: dict[str, Any]) -> None:
         )
 
 
-def check_demand(demand: ArrayLike, estimators: Sequence[object], n_rows: int) -> np.ndarray:
+def check_demand(
+    demand: ArrayLike, estimators: Sequence["AntEstimator"], n_rows: int
+) -> np.ndarray:
     for estimator in estimators:
-        if not hasattr(estimator, "_bounded_centres"):
+        if estimator._bounded_centres is None:
             raise ValueError(f"{type(estimator).__name__} does not take demand")
     values = np.array(check_unmasked(on_host(demand), "demand"), np.float64)
     if values.shape != (n_rows,):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,6 +11,7 @@ from gpuants.backend.device import Array
 from gpuants.backend.memory_checks import as_c_array, check_memory
 from gpuants.data.globe import EARTH_RADIUS_KM, places_of, unit_vectors
 from gpuants.engine.core.batch import Batch
+from gpuants.engine.core.members import rows_by_cluster
 from gpuants.engine.core.predict import FittedCentres
 from gpuants.engine.core.result import Clustering
 from gpuants.engine.core.validation import dense_rows
@@ -180,9 +180,7 @@ class MedoidCentres(Centres):
         batch, medoids = replace(self._batch, data=self._distances), self.medoids(centres)
         generator = np.random.default_rng(int(batch.seeds[0]))
         counted = np.arange(len(labels)) if batch.weights is None else batch.weights[0].nonzero()[0]
-        counted = counted[np.argsort(labels[counted], kind="stable")]
-        clusters = np.split(counted, np.searchsorted(labels[counted], range(1, len(medoids))))
-        for c, members in enumerate(clusters):
+        for c, members in enumerate(rows_by_cluster(counted, labels, len(medoids))):
             if len(members):
                 medoids[c] = most_central(batch, medoids[c], members, weights[members], generator)
         return self.at(medoids)
@@ -202,7 +200,7 @@ class MedoidCentres(Centres):
         return found
 
     def coordinates(self, centres: np.ndarray) -> np.ndarray | None:
-        source: Any = self._distances.source
+        source = self._distances.source
         return None if source is None else dense_rows(source, self.medoids(centres))
 
     def medoids(self, centres: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuants.engine.core.batch import Batch
 from gpuants.engine.core.loop import run_colonies
+from gpuants.engine.core.parameters import MAX_INT32
 from gpuants.engine.core.result import SearchRecord
 from gpuants.engine.core.state import Probe, Search
 from gpuants.engine.sizes.bounds import Bounds
@@ -26,7 +27,6 @@ _CHEAP_PATIENCE, _CHEAP_SITES = 640, 250  # So many tries on up to so many sites
 _PATIENCE_IF_TIMED = 100
 _CLUSTER_PAIRS_PER_TRY = 128  # Settling all k clusters takes as long as about k² / this tries.
 _ROUNDING = 1e-7  # Of a cost that is summed from float32 distances.
-_MAX_ITERATIONS = 2**31 - 1
 
 
 class Colony:
@@ -68,7 +68,7 @@ class Colony:
         if is_complete and settings.target_cost:
             self._target = settings.target_cost / self._cost_unit * (1 + _ROUNDING)
         [max_iter] = batch.within_budget(
-            settings.max_iter or _MAX_ITERATIONS, self._n_ants * _TRIES_PER_ANT
+            settings.max_iter or MAX_INT32, self._n_ants * _TRIES_PER_ANT
         )
 
         def is_running() -> bool:

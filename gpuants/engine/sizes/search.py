@@ -1,21 +1,19 @@
 """A bounded fit: start from an unbounded one, run the colony on sites, and assign all rows."""
 
-import math
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuants.backend.device import on_host
 from gpuants.backend.memory_checks import check_memory
-from gpuants.engine.core.batch import Batch, Control, Progress, part_of, root_key
-from gpuants.engine.core.result import CentreClustering, SearchRecord
+from gpuants.engine.core.batch import Batch, Control, Progress, as_time_limit, part_of, root_key
+from gpuants.engine.core.result import CentreClustering, Clustering, SearchRecord
 from gpuants.engine.core.scheduling import device_of, progress_bar, search_in_batches
 from gpuants.engine.core.state import Search, run_to_end
-from gpuants.engine.core.validation import stored_shape
-from gpuants.engine.select_k.rows import take_rows
+from gpuants.engine.core.validation import stored_shape, take_rows
 from gpuants.engine.sizes.all_rows import AllRows
 from gpuants.engine.sizes.bounds import PARAMETERS, Bounds, bounds_of
 from gpuants.engine.sizes.centres import Centres
@@ -43,14 +41,16 @@ class BoundedClustering(CentreClustering):
 def search_bounded(
     estimators: list["AntEstimator"],
     X: ArrayLike,
-    rows: tuple[np.ndarray | None, np.ndarray | None],
     progress: Progress | None,
     control: Control,
+    *,
+    weights: np.ndarray | None,
+    demand: np.ndarray | None,
 ) -> Search[list[BoundedClustering]]:
-    """Fit the estimators in turn. `rows` has their checked weights, and the checked demand."""
-    (weights, demand), X, shape = rows, on_host(X), stored_shape(X)
-    tables = {each._data_key(): each for each in estimators}
-    tables = {key: each._check_input(X) for key, each in tables.items()}
+    """Fit the estimators in turn. Their `weights` and the `demand` have been checked."""
+    X, shape = on_host(X), stored_shape(X)
+    readers = {each._data_key(): each for each in estimators}
+    tables = {key: each._check_input(X) for key, each in readers.items()}
     for each in estimators:  # Refuse impossible bounds before any search.
         check_enough_rows(each._settings()["n_clusters"], shape[0])
         bounds_of(each._settings(), demand, shape[0])
@@ -67,7 +67,7 @@ def search_bounded(
                 part_of(report, c / n, (c + 1) / n),
                 control,
                 started,
-                deadline=started + (settings["time_limit"] or math.inf),
+                deadline=started + each._seconds_allowed,
             )
             result = yield from _Fit(batch, bounds_of(settings, demand, shape[0])).run()
             results.append(replace(result, device=batch.device.name, seconds=batch.seconds))
@@ -131,13 +131,13 @@ class _Fit:
         labels, centres, _ = self._all_rows.settle(self._on_rows(best), best.prices)
         return self._result(labels, centres, record)
 
-    def _unbounded(self, seconds: float) -> Any:
+    def _unbounded(self, seconds: float) -> Clustering:
         """One iteration of the estimator's own colony on the sites."""
         batch, sample, quick = self._batch, self._sample, copy(self._batch.settings)
         vars(quick).update(
             dict.fromkeys((*PARAMETERS, "target_cost", "max_evaluations", "record_every")),
             max_iter=1,
-            time_limit=max(seconds, 1e-9) if seconds < math.inf else None,
+            time_limit=as_time_limit(seconds),
             device=batch.device.name,
             random_state=int(batch.seeds[0]),
             verbose=False,
@@ -146,7 +146,9 @@ class _Fit:
         if not self._is_complete:
             X = take_rows(X, sample.rows, quick._metric == "precomputed")
         weights = None if batch.weights is None and self._is_complete else sample.weights
-        return run_to_end(search_in_batches([quick], X, weights, None, Control()))[0]
+        [found] = run_to_end(search_in_batches([quick], X, weights, None, Control()))
+        assert isinstance(found, Clustering)
+        return found
 
     def _on_rows(self, found: Solution) -> np.ndarray:
         return self._centres.on_rows(found.centres, self._rows)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuants.backend.device import Device, select_device
 from gpuants.backend.workload import Workload
+from gpuants.engine.core.members import rows_by_cluster
 from gpuants.engine.core.predict import FittedCentres
 from gpuants.engine.core.validation import as_table
 from gpuants.engine.kmeans.lloyd import directions
@@ -204,7 +205,5 @@ class StreamedMedoids(Centres):
 
 def _clusters(labels: np.ndarray, weights: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Each cluster that has rows of some weight, with their places."""
-    counted = np.flatnonzero(weights)
-    counted = counted[np.argsort(labels[counted], kind="stable")]
-    clusters = np.split(counted, np.cumsum(np.bincount(labels[counted]))[:-1])
+    clusters = rows_by_cluster(np.flatnonzero(weights), labels, int(labels.max()) + 1)
     return [(c, members) for c, members in enumerate(clusters) if len(members)]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuants.engine.core.weights import ALL_ZERO
 from gpuants.engine.streaming.blocks import Block, Blocks, MappedBlocks, is_dask, is_streamed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -67,7 +68,7 @@ def _score(model: Any, X: Any, y: object = None, sample_weight: ArrayLike | None
     blocks = _checked(model, blocks_of(X, sample_weight))
     total = blocks.summarise(partial(_score_block, _lean(model, {})), lambda share: None)
     if not total.has_weight:
-        raise ValueError("sample_weight must contain at least one non-zero weight")
+        raise ValueError(ALL_ZERO)
     return total.score
 
 

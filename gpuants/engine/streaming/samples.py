@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuants.engine.core.validation import check_weights
+from gpuants.engine.core.weights import ALL_ZERO, check_weights
 from gpuants.engine.streaming.blocks import Block, Blocks
 
 N_MISFITS = 2048
@@ -46,7 +46,7 @@ class Sampler(NamedTuple):
             return cls(size, blocks.shape[0], blocks.shape[0], seed, check)
         n_rows, total = int((blocks.weights != 0).sum()), float(blocks.weights.sum(dtype=float))
         if not n_rows:
-            raise ValueError("sample_weight must contain at least one non-zero weight")
+            raise ValueError(ALL_ZERO)
         # The last digits of the total depend on where the blocks are cut.
         return cls(size, n_rows, float(f"{total:.5g}"), seed, check)
 
