@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gpuants.backend.device import Device
 from gpuants.data.places import check_axis_order
 from gpuants.engine.core.batch import Control, Progress, part_of
-from gpuants.engine.core.result import Result
+from gpuants.engine.core.result import PRIVATE_ATTRIBUTES, Result
 from gpuants.engine.core.scheduling import device_of, search_in_batches
 from gpuants.engine.core.state import Search, run_to_end
 from gpuants.engine.core.validation import input_attributes, shape_of
@@ -158,7 +158,7 @@ def _set_all(
 
 def _set_fitted(estimator: "AntEstimator", attributes: dict[str, Any]) -> None:
     """Replace all that an earlier fit left. An attribute that is None does not apply."""
-    state = estimator.__dict__
-    for name in [name for name in state if name.endswith("_") or name in attributes]:
+    state, private = vars(estimator), {*PRIVATE_ATTRIBUTES, *attributes}
+    for name in [name for name in state if name.endswith("_") or name in private]:
         del state[name]
     state.update({name: value for name, value in attributes.items() if value is not None})

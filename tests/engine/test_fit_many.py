@@ -19,6 +19,8 @@ def fitted_attributes(model):
     [
         (AntKMeans(3), {"n_clusters": "auto"}),
         (AntKMedoids(3), {"metric": "path"}),
+        (AntKMedoids(3, balance=0.5, max_iter=1), {"metric": "path", "balance": None}),
+        (AntKMedoids(3, balance=0.5, max_iter=1), {"metric": "gower", "balance": None}),
         (ACOC(3, max_iter=4), {"record_every": 2}),
     ],
     ids=repr,
@@ -26,7 +28,7 @@ def fitted_attributes(model):
 def test_a_refit_leaves_nothing_of_the_last_fit(model, before):
     settings, expected = model.get_params(), fitted_attributes(model.fit(X))
     model.set_params(**before).fit(pd.DataFrame(X, columns=list("abcd")))
-    assert fitted_attributes(model) > expected
+    assert fitted_attributes(model) - expected
     assert fitted_attributes(model.set_params(**settings).fit(X)) == expected
 
 

@@ -7,6 +7,9 @@ import numpy as np
 
 _FLOAT32_ROUNDING = 1e-4  # The share by which a search's own cost may miss the exact one.
 
+# The fitted attributes that users do not see. A refit clears them too.
+PRIVATE_ATTRIBUTES = ("_paths", "_host_metric")
+
 # A row of `trace_`. `cost` is the best so far; the two after it are over the iteration's ants.
 TRACE = np.dtype(
     [(name, np.int64) for name in ("iteration", "evaluations")]
@@ -53,7 +56,7 @@ class Result:
     seconds: float = 0.0
 
     def attributes(self) -> dict[str, Any]:
-        """The fitted attributes by name. A private field, like `_paths`, keeps its name."""
+        """The fitted attributes by name. One of PRIVATE_ATTRIBUTES keeps its name."""
         values = (vars(self.search) if self.search else {}) | vars(self)
         return {
             name if name.startswith("_") else f"{name}_": value
