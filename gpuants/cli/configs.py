@@ -46,7 +46,7 @@ class Configs(BaseLoader):
         root = OmegaConf.load(shipped / "config.yaml")
         assert isinstance(root, DictConfig)
         ConfigStore.instance().store(ROOT, root, provider="gpuants")
-        self.root = OmegaConf.masked_copy(root, [str(key) for key in root if key != "defaults"])
+        self.root = without_key(root, "defaults")
         self._default_options = {
             group: entry[group] for entry in root.defaults for group in GROUPS if group in entry
         }
@@ -226,6 +226,10 @@ def _unknown_key(prefix: str, key: str, known: set[str]) -> ValueError:
     from gpuants.study.job import unknown_key
 
     return unknown_key(prefix, key, known, "gpuants")
+
+
+def without_key(config: DictConfig, key: str) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(each) for each in config if each != key])
 
 
 @contextmanager

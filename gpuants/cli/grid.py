@@ -12,7 +12,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 from omegaconf import MISSING, DictConfig, OmegaConf
 
-from gpuants.cli.configs import GROUPS, Configs, resolving_hydra
+from gpuants.cli.configs import GROUPS, Configs, resolving_hydra, without_key
 from gpuants.cli.hydra_compat import MAX_JOBS
 from gpuants.cli.overrides import count, find, spellings, values
 from gpuants.cli.quoting import literal, quote_names
@@ -58,7 +58,9 @@ def expand_jobs(request: Request, stored_overrides: Iterable[str] = ()) -> list[
     optional = {key for key in in_file if key.startswith(replaced) and not find(key, typed)}
     jobs = _without_foreign_keys(jobs, optional, request.notes)
     distinct = {
-        (job.arm, (overrides := _replay(request.configs, job))): replace(job, overrides=overrides)
+        (job.arm, (overrides := _arguments_for(request.configs, job))): replace(
+            job, overrides=overrides
+        )
         for job in jobs
     }
     return list(distinct.values())
@@ -115,8 +117,7 @@ def _expand(request: Request, arm: str, grid: list[Override]) -> Iterator[Job]:
 
 
 def _job_settings(config: DictConfig, options: dict[str, str | None]) -> Any:
-    job_part = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    settings: Any = OmegaConf.to_container(job_part)
+    settings: Any = OmegaConf.to_container(without_key(config, "hydra"))
     if options["method"] is None:
         # A saved config lists every default, which must not beat what a data file dictates.
         settings["method"] = without_defaults(settings["method"], settings["data"])
@@ -187,7 +188,7 @@ def _without_foreign_keys(jobs: list[Job], optional: set[str], notes: list[str])
     return jobs
 
 
-def _replay(configs: Configs, job: Job) -> tuple[str, ...]:
+def _arguments_for(configs: Configs, job: Job) -> tuple[str, ...]:
     """Arguments that give this job without its sweep or experiment."""
     arguments = []
     flags: dict[str, None] = {}

@@ -1,7 +1,5 @@
 """A run on a file that is read in blocks: when that happens, and what it cannot do."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,13 +10,11 @@ import numpy as np
 from gpuants.backend.device import select_device
 from gpuants.backend.memory import free_host_memory
 from gpuants.cli.request import Request
-from gpuants.cli.terminal import progress_bar
+from gpuants.cli.terminal import progress_of
 from gpuants.data.dataset import Dataset
-from gpuants.engine.core.batch import Progress
 from gpuants.engine.streaming.fit import needs_all_rows
-from gpuants.study.job import Job, Run, build_estimator
+from gpuants.study.job import TABLE_LOADER, Job, Run, build_estimator
 
-_TABLE_LOADER = "gpuants.data.table.read_table"
 _SHARE_OF_MEMORY = 0.5  # A table that would take more is streamed, if its run can be.
 _WHAT_WORKS = (
     "On blocks, method=ant_kmeans (euclidean or cosine) and method=ant_kmedoids (euclidean, "
@@ -42,7 +38,7 @@ def is_large(request: Request, job: Job) -> bool:
     if address is not None and choice is False:
         raise ValueError("dask.address reads the file in blocks, so it takes no stream=false")
     asked = "dask.address" if address is not None else "stream=true" if choice is True else ""
-    has_file = job.data["loader"] == _TABLE_LOADER and "path" in job.data
+    has_file = job.data["loader"] == TABLE_LOADER and "path" in job.data
     if choice is False or not (asked or has_file):
         return False
     from gpuants.data.large.pieces import bytes_to_read_whole, can_be_cut
@@ -89,7 +85,7 @@ def run_large(request: Request, job: Job, command: str, folder: Path) -> LargeRu
         print(f"Reading {shared[0].name} in blocks, on {workers.description}.", flush=True)
         if job is not asked:
             print("On blocks, method=auto is ant_kmeans: it chooses k, and finds round clusters.")
-        table = LargeTable(job, workers, Path(scratch), _stage)
+        table = LargeTable(job, workers, Path(scratch), progress_of)
         sample = table.sample
         size = f"{table.n_used:,} rows x {len(sample.features)} features"
         print(f"Data: {sample.name}, {size}, scale={job.scale}.")
@@ -116,9 +112,3 @@ def _obstacle(request: Request, job: Job) -> str | None:
     estimator: Any = build_estimator(_on_blocks(job), Dataset("", np.empty((0, 0)), []), True)
     found = needs_all_rows(estimator)
     return f"method={job.method_name}" if found == type(estimator).__name__ else found
-
-
-@contextmanager
-def _stage(name: str) -> Iterator[Progress]:
-    with progress_bar(1, name) as bar:
-        yield lambda share: bar.update(share - bar.n)

@@ -12,12 +12,12 @@ from omegaconf import DictConfig
 from gpuants.cli.hydra_compat import BASIC_LAUNCHER, Callbacks, value_or_error
 from gpuants.cli.quoting import literal
 from gpuants.cli.request import Request
-from gpuants.cli.terminal import counted
 from gpuants.cli.watcher import SweepWatcher
 from gpuants.study.execute import Failures
 from gpuants.study.job import describe_error
 from gpuants.study.plan import PlannedRun, RunBatch, StudySettings, plan_batches
 from gpuants.study.tasks import TaskFolder, run_task
+from gpuants.text import counted
 
 _SUBMITIT = "hydra_plugins.hydra_submitit_launcher.submitit_launcher"
 _CLUSTERS = {f"{_SUBMITIT}.SlurmLauncher": "slurm", f"{_SUBMITIT}.LocalLauncher": "local"}

@@ -11,14 +11,14 @@ from gpuants.backend.device import select_device
 from gpuants.cli.grid import expand_jobs
 from gpuants.cli.large import is_large, run_large
 from gpuants.cli.request import Request
-from gpuants.cli.terminal import device_line, progress_bar
+from gpuants.cli.terminal import device_line, progress_of
 from gpuants.data.dataset import Dataset
 from gpuants.data.places import IF_ANY
 from gpuants.engine.fit_many import planned_device
 from gpuants.report.page import format_number
 from gpuants.report.settings import FigureSettings
 from gpuants.study.files import write_atomically
-from gpuants.study.fitting import fit_all, is_ours, row_arguments
+from gpuants.study.fitting import fit_all, is_ours, row_arguments, structure_left_to_report
 from gpuants.study.job import (
     Job,
     Run,
@@ -120,9 +120,8 @@ def _fit(
     things = "cities" if job.is_tour else kind
     print(f"Data: {dataset.name}, {dataset.X.shape[0]:,} {things}, scale={_scale(dataset)}.")
     print(*(f"{note}\n" for note in dataset.notes), sep="", end="", flush=True)
-    with progress_bar(1, job.method_name) as bar, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "No real structure")  # The summary says it.
-        replay, progress = None, lambda share: bar.update(share - bar.n)
+    with progress_of(job.method_name) as progress, structure_left_to_report():
+        replay = None
         if _is_watched(options):
             rows = row_arguments(estimator, dataset)
             replay = record(estimator, X, dataset, progress=progress, **rows)

@@ -14,7 +14,7 @@ from gpuants.backend.device import gpu_count, gpu_works_in_a_child, select_devic
 from gpuants.cli.application import Task
 from gpuants.cli.grid import expand_jobs
 from gpuants.cli.launcher import launch_runs, uses_launcher
-from gpuants.cli.terminal import counted, device_line, progress_bar
+from gpuants.cli.terminal import device_line, progress_bar
 from gpuants.cli.watcher import JobCallbacks, SweepWatcher
 from gpuants.report.settings import FigureSettings
 from gpuants.study.execute import Failures
@@ -25,6 +25,7 @@ from gpuants.study.ranking import check_rank_by
 from gpuants.study.results import Results
 from gpuants.study.store import Store
 from gpuants.study.workers import run_batches, worker_environments
+from gpuants.text import counted
 
 _MAX_FAILURES_SHOWN = 10
 
@@ -203,7 +204,7 @@ def _device_line(choice: str, settings: StudySettings) -> str:
 
 
 def _name_failures(results: Results) -> int:
-    failed = results.table[results.table["error"] != ""]
+    failed = results.failed
     if len(failed):
         print(f"\n{len(failed):,} of {len(results.table):,} runs failed:", file=sys.stderr)
     for reason, rows in list(failed.groupby("error", sort=False))[:_MAX_FAILURES_SHOWN]:

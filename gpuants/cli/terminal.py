@@ -1,4 +1,4 @@
-"""What runs and sweeps share: the progress bar, the line about the device, the output folder."""
+"""What runs and sweeps both print: the progress bar, and the line about the device."""
 
 import sys
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from gpuants.backend.clock import before_first_compilation
 from gpuants.backend.device import Device
+from gpuants.engine.core.batch import Progress
 
 
 @contextmanager
@@ -29,9 +30,12 @@ def progress_bar(total: float, label: str) -> Iterator[tqdm]:
         yield bar
 
 
+@contextmanager
+def progress_of(label: str) -> Iterator[Progress]:
+    """A bar for one fit or pass, as a function that takes the share of it that is done."""
+    with progress_bar(1, label) as bar:
+        yield lambda share: bar.update(share - bar.n)
+
+
 def device_line(device: Device) -> str:
     return f"Device: {device.description}, because {device.reason}."
-
-
-def counted(count: int, singular: str, plural: str | None = None) -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

@@ -25,12 +25,14 @@ from gpuants.cli.overrides import values
 from gpuants.cli.quoting import literal
 from gpuants.cli.request import Request
 from gpuants.cli.sweep import Sweep
-from gpuants.cli.terminal import counted, progress_bar
+from gpuants.cli.terminal import progress_bar
+from gpuants.engine.core.parameters import integer
 from gpuants.study.files import write_atomically
 from gpuants.study.job import Job
 from gpuants.study.plan import PlannedRun, missing_runs
 from gpuants.study.ranking import check_rank_by, lower_is_better
 from gpuants.study.results import Results
+from gpuants.text import counted
 
 # Every trial runs all the values of these.
 _REPEATED = ("seed", "data", "data.seed", "data.path")
@@ -136,10 +138,7 @@ class _Judge:
 
 def _check_options(options: DictConfig) -> None:
     for name in ("n_trials", "n_jobs"):
-        if type(options[name]) is not int or options[name] < 1:
-            raise ValueError(
-                f"hydra.sweeper.{name} must be a whole number from 1 up, got {options[name]!r}"
-            )
+        integer(1).check(f"hydra.sweeper.{name}", options[name])
     if options.direction not in (None, "maximize", "minimize"):
         raise ValueError(
             f"hydra.sweeper.direction must be maximize or minimize, got {options.direction!r}"

@@ -10,7 +10,7 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, open_dict
 from tqdm import tqdm
 
-from gpuants.cli.configs import resolving_hydra
+from gpuants.cli.configs import resolving_hydra, without_key
 from gpuants.study.execute import Failures, Watcher
 from gpuants.study.job import with_defaults
 from gpuants.study.plan import PlannedRun
@@ -43,7 +43,7 @@ class JobCallbacks:
             config = self._job_config(run)
             outcome = JobReturn(
                 overrides=list(config.hydra.overrides.task),
-                cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
+                cfg=without_key(config, "hydra"),
                 hydra_cfg=OmegaConf.masked_copy(config, "hydra"),
                 working_dir=os.getcwd(),
                 task_name=config.hydra.job.name,

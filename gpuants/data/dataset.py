@@ -61,6 +61,10 @@ class Source:
         """The columns that X was made from."""
         return [column for column in self.described if column.role == "feature"]
 
+    def numbers_of(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The numbers that these rows of X have in the file."""
+        return self.row_numbers[self.used_rows[rows]]
+
 
 @dataclass(frozen=True)
 class TsplibSource:

@@ -158,7 +158,7 @@ def _set_all(
 
 def _set_fitted(estimator: "AntEstimator", attributes: dict[str, Any]) -> None:
     """Replace all that an earlier fit left. An attribute that is None does not apply."""
-    state, private = vars(estimator), {*PRIVATE_ATTRIBUTES, *attributes}
+    state, private = estimator.__dict__, {*PRIVATE_ATTRIBUTES, *attributes}
     for name in [name for name in state if name.endswith("_") or name in private]:
         del state[name]
     state.update({name: value for name, value in attributes.items() if value is not None})

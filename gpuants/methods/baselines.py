@@ -133,7 +133,7 @@ class KMedoidsBaseline(_Baseline):
         if not find_spec("kmedoids"):
             raise ValueError(
                 "method=kmedoids needs the kmedoids package, which is under the GPL: install "
-                "the extra with pip install '.[kmedoids]', or use method=ant_kmedoids"
+                "gpuants[kmedoids], or use method=ant_kmedoids"
             )
 
     def _check_data(self, data: np.ndarray) -> None:

@@ -17,6 +17,7 @@ from gpuants.report.segments.drift import MIN_SHIFT, compare_columns
 from gpuants.report.segments.labels import about_labels, on_index, source_of, write_labels
 from gpuants.report.segments.wording import percent, readable, size_share
 from gpuants.study.folder import open_folder
+from gpuants.text import counted
 
 _CLOSE_CALL = 1.1  # The runner-up's distance over the cluster's own.
 _MAX_LISTED_CLUSTERS, _MAX_SHOWN_CLUSTERS, _MAX_SHOWN_COLUMNS = 12, 100, 40
@@ -117,9 +118,8 @@ class Assignment:
         return framed(page_text(self._title(), self._sections([])))
 
     def _title(self) -> str:
-        rows = len(self._found.clusters)
-        assigned = f"{rows:,} {'row' if rows == 1 else 'rows'} assigned"
-        return f"{self._dataset.name}: {assigned} to {len(self.shares)} clusters"
+        rows = counted(len(self._found.clusters), "row")
+        return f"{self._dataset.name}: {rows} assigned to {len(self.shares)} clusters"
 
     def _largest(self, count: int) -> pd.DataFrame:
         return self.shares.nlargest(count, "rows").sort_index()

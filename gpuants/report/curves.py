@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.typing import LineStyleType
 
-from gpuants.report.page import COLOURS, plain
+from gpuants.report.page import colour_of, plain
 from gpuants.study.ranking import setting_text
 from gpuants.study.results import REPEAT_KEYS, Results
 from gpuants.study.statistics import mean_curve
@@ -37,14 +37,10 @@ def score_name(score: str) -> str:
     return _NAMES.get(score, score)
 
 
-def colour(position: int) -> str:
-    return COLOURS[position % len(COLOURS)]
-
-
 def method_colours(results: Results, column: str | None = None) -> dict[str, str]:
     """Each method's or arm's colour, which is the same in all of a report's figures."""
     names = results.table[column or results.contender].unique()
-    return {name: colour(position) for position, name in enumerate(names)}
+    return {name: colour_of(position) for position, name in enumerate(names)}
 
 
 def line_styles(colours: Iterable[str]) -> list[Style]:
@@ -87,7 +83,7 @@ def draw_curves(
     is_numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
     on_scale = is_numeric and bool(np.isfinite(np.array(ordered, float)).all())
     places = dict(zip(ordered, ordered if on_scale else range(len(ordered)), strict=True))
-    styles = styles or line_styles(map(colour, range(len(lines))))
+    styles = styles or line_styles(map(colour_of, range(len(lines))))
     for position, (name, runs) in enumerate(lines.items()):
         curve = mean_curve(runs, key, score, [each for each in REPEAT_KEYS if each in runs])
         curve = curve.loc[[value for value in ordered if value in curve.index]]

@@ -39,7 +39,7 @@ def write_outputs(run: Run, folder: Path) -> list[Section]:
     draw_grid(axes.flat[len(shown)], estimator.positions_, side, by_cluster, found)
     for panel in axes.flat[len(shown) + 1 :]:
         panel.set_visible(False)
-    add_legend(figure, legend)
+    add_class_legend(figure, legend)
     meaning = "the true classes, which the ants never see" if legend else "alike for similar rows"
     text = (
         f"The grid has {side} x {side} cells, and its opposite edges are joined. Colours are "
@@ -62,7 +62,7 @@ def object_colours(dataset: Dataset) -> tuple[np.ndarray, list[str]]:
     return colours, []
 
 
-def add_legend(figure: Figure, classes: list[str]) -> None:
+def add_class_legend(figure: Figure, classes: list[str]) -> None:
     if classes:
         patches = [Patch(color=_PALETTE[at], label=plain(name)) for at, name in enumerate(classes)]
         figure.legend(handles=patches, loc="outside lower center", ncols=5, frameon=False)

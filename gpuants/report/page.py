@@ -82,6 +82,16 @@ def panel_grid(
     return figure, list(axes.flat[:count])
 
 
+def colour_of(position: int) -> str:
+    """The colour of a cluster or a line. They come round again after the last."""
+    return COLOURS[position % len(COLOURS)]
+
+
+def is_drawable(text: str) -> bool:
+    """Whether matplotlib's font has the letters. It stops after Cyrillic, unlike a browser's."""
+    return all(letter < "\u0500" for letter in text)
+
+
 def plain(text: object) -> str:
     """Keep matplotlib from reading a user's text as a formula."""
     return str(text).replace("$", r"\$")

@@ -38,6 +38,7 @@ from gpuants.report.segments.wording import percent
 from gpuants.report.settings import FigureSettings
 from gpuants.study.files import write_atomically, write_table
 from gpuants.study.job import Run
+from gpuants.text import counted
 
 _EXAMPLE_ROWS = 2000
 _ROWS_TO_CHECK = 20_000
@@ -168,9 +169,12 @@ class RunReport:
         return centres is not None and self._metric != "path"
 
     def _title(self) -> str:
-        count, rows = len(self.profiles.clusters), len(self.profiles.labels)
-        clusters = "cluster" if count == 1 else "clusters"
-        return f"{self.run.dataset.name}: {count} {clusters} of {rows:,} rows"
+        clusters = counted(len(self.profiles.clusters), "cluster")
+        return f"{self.run.dataset.name}: {clusters} of {self._n_rows:,} rows"
+
+    @property
+    def _n_rows(self) -> int:
+        return len(self.profiles.labels)
 
     def _subtitle(self) -> str:
         return f"{type(self.run.estimator).__name__}, seed {self.run.seed}\n{self.run.command}"
@@ -180,7 +184,7 @@ class RunReport:
         choice = getattr(self.run.estimator, "k_choice_", None)
         findings = [] if choice is None else [str(choice)]
         if len(profiles.outliers):
-            rows = source.row_numbers[source.used_rows[profiles.outliers]].astype(str).tolist()
+            rows = source.numbers_of(profiles.outliers).astype(str).tolist()
             clusters = np.unique(profiles.labels[profiles.outliers]).astype(str).tolist()
             word = "rows" if len(rows) > 1 else "row"
             findings.append(f"Outliers: {word} {listing(rows)}, in cluster {listing(clusters)}.")

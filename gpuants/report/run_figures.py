@@ -6,9 +6,8 @@ from matplotlib.ticker import MaxNLocator
 
 from gpuants.data.dataset import Dataset
 from gpuants.engine.select_k.criteria import KChoice
-from gpuants.report.page import COLOURS, Section, new_figure, plain
+from gpuants.report.page import COLOURS, Section, colour_of, is_drawable, new_figure, plain
 from gpuants.report.segments.profiles import Profiles
-from gpuants.report.segments.tables import colour_of
 
 _MAX_POINTS = 6000
 _MIN_ROWS_PER_CLUSTER = 20
@@ -40,8 +39,7 @@ def scatter_section(profiles: Profiles) -> Section:
         points = np.column_stack([dataset.original[rows], labels[rows]])[:, :2]
         across, up = [*names, "cluster"][:2]
         text = f"Across: {across}. Up: {up}."
-        # The browser has fonts for every script; matplotlib's stop after Cyrillic.
-        titles = [plain(name[:60]) if max(name) < "\u0500" else "" for name in (across, up)]
+        titles = [plain(name[:60]) if is_drawable(name) else "" for name in (across, up)]
     else:
         points, titles, text = _projection(dataset, rows)
     if len(rows) + len(outliers) < len(labels):

@@ -17,9 +17,10 @@ from gpuants.report.page import Section, framed
 from gpuants.report.run import RunReport
 from gpuants.report.segments.labels import on_index, unused_name
 from gpuants.study.files import write_atomically
-from gpuants.study.fitting import fit_all
+from gpuants.study.fitting import fit_all, structure_left_to_report
 from gpuants.study.folder import open_folder
 from gpuants.study.job import (
+    TABLE_LOADER,
     Job,
     Run,
     build_estimator,
@@ -30,8 +31,6 @@ from gpuants.study.job import (
     unknown_key,
 )
 from gpuants.study.scores import scored_run
-
-_LOADER = "gpuants.data.table.read_table"
 
 
 def segment(
@@ -87,15 +86,19 @@ def segment(
     _check_options(options, "segment")
     if method is not None and n_clusters != "auto":
         raise ValueError("with method=, give the number of clusters to the method itself")
-    data = {"loader": _LOADER, "path": table, "n_clusters": n_clusters, "scale": scale} | options
+    data = {
+        "loader": TABLE_LOADER,
+        "path": table,
+        "n_clusters": n_clusters,
+        "scale": scale,
+    } | options
     name, settings = _method_config(method, data)
     job = Job("file", data, name, settings, random_state, device)
     dataset = load_dataset(job)
     if dataset.is_sparse:
         raise ValueError("sparse rows have no named columns to describe; fit AntKMeans to them")
     estimator = build_estimator(job, dataset) if method is None else clone(method)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "No real structure")  # The summary says it.
+    with structure_left_to_report():
         fit_all([estimator], method_input(job, dataset), dataset, lambda share: None)
     return Segmentation.from_run(scored_run(job, dataset, estimator), index=_index_of(table))
 
@@ -280,7 +283,7 @@ def _method_config(
 
 
 def _check_options(options: Mapping[str, Any], owner: str) -> None:
-    known = set(defaults_of(_LOADER)) - {"path", "categorical"}
+    known = set(defaults_of(TABLE_LOADER)) - {"path", "categorical"}
     for name in options.keys() - known:
         raise unknown_key("", name, known, owner)
 

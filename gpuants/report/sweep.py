@@ -96,7 +96,7 @@ def _ranking_section(ranking: Ranking, max_rows: int) -> Section:
 def _closing_sections(results: Results, n_hidden: int) -> Iterator[Section]:
     if n_hidden:
         yield Section("Further data sets", f"{n_hidden} more are in ranking.csv and results.csv.")
-    failed = results.table[results.table["error"] != ""]
+    failed = results.failed
     if len(failed):
         by_reason = failed.groupby("error", sort=False)["overrides"]
         table = by_reason.agg(runs="size", example="first").head(_MAX_ROWS_ON_PAGE).reset_index()

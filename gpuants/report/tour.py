@@ -99,7 +99,7 @@ def _write_geojson(path: Path, run: Run, stops: np.ndarray) -> None:
     tour, source = run.estimator.tour_, run.dataset.source
     table = pd.DataFrame({"kind": "place", "route_stop": range(len(tour))})
     if isinstance(source, Source):
-        table["row"] = source.row_numbers[source.used_rows[tour]]
+        table["row"] = source.numbers_of(tour)
         if (names := row_names(source, tour)) is not None:
             table["name"] = names
     route = route_feature(stops, kind="route", km=round(kilometres(stops[:-1], stops[1:]).sum(), 3))

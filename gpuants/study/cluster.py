@@ -18,6 +18,7 @@ from gpuants.study.plan import PlannedRun, RunBatch, StudySettings, plan_batches
 from gpuants.study.store import Store
 from gpuants.study.tasks import TaskFolder, TaskProgress, run_task
 from gpuants.study.workers import worker_environments
+from gpuants.text import counted
 
 _ENDED = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
@@ -38,7 +39,7 @@ class _Submitted:
     job_id: str
     batch: RunBatch | None = None
     """None if an earlier start of the sweep submitted it."""
-    local_job: Any = None
+    local_job: submitit.Job | None = None
     environment: dict[str, str] | None = None
     end_state: str = ""
 
@@ -124,7 +125,8 @@ class Cluster:
                 self._watcher.started(members)
         if self._live:
             jobs = ", ".join(sorted({task.job_id.partition("_")[0] for task in self._live}))
-            self._watcher.say(f"Waiting for {_tasks(len(self._live))} left from Slurm job {jobs}.")
+            tasks = counted(len(self._live), "task")
+            self._watcher.say(f"Waiting for {tasks} left from Slurm job {jobs}.")
 
     def _submit(self) -> None:
         while self._waiting and (self._free or not self._is_local):
@@ -155,7 +157,7 @@ class Cluster:
                     record = {"id": task.job_id, "time": time.time(), "runs": names}
                     write_atomically(task.path.with_suffix(".job"), json.dumps(record).encode())
                 job_id = jobs[0].job_id.partition("_")[0]
-                self._watcher.say(f"Submitted Slurm job {job_id}, with {_tasks(size)}.")
+                self._watcher.say(f"Submitted Slurm job {job_id}, with {counted(size, 'task')}.")
 
     def _check(self) -> list[PlannedRun]:
         """Settle the tasks that have ended, and return the runs that need a new one."""
@@ -210,15 +212,15 @@ class Cluster:
 
     def _states(self) -> dict[str, str]:
         if self._is_local:
-            return {
-                task.job_id: "FAILED" if task.local_job.done() else "RUNNING" for task in self._live
-            }
+            jobs = {task.job_id: task.local_job for task in self._live if task.local_job}
+            return {name: "FAILED" if job.done() else "RUNNING" for name, job in jobs.items()}
         return _states([task.job_id for task in self._live])
 
     def _cancel(self) -> str:
         """Cancel the tasks that have not started, and say what became of them."""
         if self._is_local:
             for task in self._live:
+                assert task.local_job is not None
                 task.local_job.cancel()
                 self._tasks.remove(task.path)
             return ""
@@ -233,8 +235,8 @@ class Cluster:
             return "scancel failed, so tasks may still be queued."
         for task in queued:
             self._tasks.remove(task.path)
-        n_running = len(self._live) - len(queued)
-        return f"Cancelled {_tasks(len(queued))} in the queue, and left {n_running:,} to finish."
+        cancelled, n_running = counted(len(queued), "task"), len(self._live) - len(queued)
+        return f"Cancelled {cancelled} in the queue, and left {n_running:,} to finish."
 
 
 def _create_executor(kind: str, options: dict[str, Any]) -> submitit.AutoExecutor:
@@ -255,7 +257,3 @@ def _states(job_ids: list[str]) -> dict[str, str]:
     watcher.update()
     # A state may go on, as in "CANCELLED by 1000".
     return {each: watcher.get_state(each, mode="cache").split()[0] for each in job_ids}
-
-
-def _tasks(count: int) -> str:
-    return "1 task" if count == 1 else f"{count:,} tasks"

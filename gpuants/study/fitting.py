@@ -1,7 +1,9 @@
 """Fitting a run's estimator, whether it is ours or any scikit-learn clusterer."""
 
 import time
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,14 @@ def row_arguments(estimator: Any, dataset: Dataset) -> dict[str, Any]:
     if dataset.demand is not None and is_ours(estimator) and is_bounded(estimator):
         arguments["demand"] = dataset.demand.values
     return arguments
+
+
+@contextmanager
+def structure_left_to_report() -> Iterator[None]:
+    """Keep back the NoStructureWarning of a single run, whose summary says the same."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No real structure")  # The class is slow to import.
+        yield
 
 
 def fit_all(estimators: Sequence[Any], X: Any, dataset: Dataset, progress: Progress) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from gpuants.data.dataset import Dataset
 from gpuants.study.places import METRIC, PlaceRules
 
+TABLE_LOADER = "gpuants.data.table.read_table"
 # Keys of a data or method config that are not arguments of its loader or estimator.
 _DATA_KEYS = ("loader", "n_clusters", "scale")
 _METHOD_KEYS = ("estimator", "outputs", "categorical", "task", "single_run")

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuants.backend.parallel import core_count
 from gpuants.data.dataset import Dataset
+from gpuants.engine.core.parameters import integer
 from gpuants.engine.core.validation import stored_shape
 from gpuants.engine.fit_many import expected_seconds
 from gpuants.study.fitting import is_ours
@@ -51,9 +52,8 @@ class StudySettings:
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "workers", "max_array_size"):
-            value = getattr(self, name)
-            if value is not None and not (type(value) is int and value >= 1):
-                raise ValueError(f"study.{name} must be a whole number from 1 up, got {value!r}")
+            if (value := getattr(self, name)) is not None:
+                integer(1).check(f"study.{name}", value)
         for name in ("measures", "time_by"):
             if not isinstance(getattr(self, name), list | tuple):
                 raise ValueError(f"study.{name} must be a list, got {getattr(self, name)!r}")

@@ -47,6 +47,10 @@ class Results:
         return self.table[self.table["error"] == ""]
 
     @property
+    def failed(self) -> pd.DataFrame:
+        return self.table[self.table["error"] != ""]
+
+    @property
     def contender(self) -> str:
         """The column that names what is being compared."""
         return "arm" if "arm" in self.table else "method"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from gpuants.backend.device import gpu_count, gpu_is_broken
 from gpuants.backend.parallel import core_count
@@ -51,7 +51,7 @@ def run_batches(
 
 class _BatchEnd(NamedTuple):
     failures: Failures
-    has_spoilt_gpu: bool
+    broke_gpu: bool
 
 
 class _Worker:
@@ -82,7 +82,7 @@ def _run_in_workers(
     waiting = deque(batches)
     failures: Failures = {}
     workers = [_Worker(environment, folder) for environment in environments]
-    busy: dict[Any, tuple[_Worker, RunBatch]] = {}
+    busy: dict[Connection, tuple[_Worker, RunBatch]] = {}
 
     def assign(worker: _Worker) -> None:
         batch = waiting.popleft()
@@ -94,7 +94,7 @@ def _run_in_workers(
         for worker in workers:
             assign(worker)
         while busy:
-            worker, batch = busy[wait(list(busy))[0]]
+            worker, batch = busy[cast(Connection, wait(list(busy))[0])]
             try:
                 message = worker.connection.recv()
             except (EOFError, ConnectionError):
@@ -109,7 +109,7 @@ def _run_in_workers(
             failures |= message.failures
             watcher.ended(batch.runs, message.failures)
             del busy[worker.connection]
-            if waiting and message.has_spoilt_gpu:
+            if waiting and message.broke_gpu:
                 watcher.say(_AFTER_A_FAULT)
                 worker.stop()
             if waiting and not worker.process.is_alive():

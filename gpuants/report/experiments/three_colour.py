@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from gpuants.report.curves import add_legend, colour, method_colours
-from gpuants.report.page import Section, new_figure, panel_grid, plain
+from gpuants.report.curves import add_legend, method_colours
+from gpuants.report.page import Section, colour_of, new_figure, panel_grid, plain
 from gpuants.study.results import Results
 
 _PUBLISHED = {"Zhou, basic": 63409, "Zhou, improved": 41595}  # One run of each.
@@ -63,7 +63,7 @@ def _clusters(results: Results, arms: dict[str, pd.DataFrame]) -> Section:
     for panel, (name, runs) in zip(panels, arms.items(), strict=True):
         best = runs["total"].idxmin()
         X, labels = results.dataset(best).X, pd.factorize(results.labels(best))[0]
-        panel.scatter(X[:, 0], X[:, -1], 14, list(map(colour, labels)))
+        panel.scatter(X[:, 0], X[:, -1], 14, list(map(colour_of, labels)))
         panel.set_title(plain(f"{name}: {runs['total'][best]:.0f}"), size="medium")
         panel.set(xticks=[], yticks=[])
     text = "Each method's best run, on the first and last features."

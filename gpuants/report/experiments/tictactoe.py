@@ -3,7 +3,7 @@
 import pandas as pd
 
 from gpuants.report.curves import method_colours
-from gpuants.report.grid import add_legend, draw_grid, object_colours
+from gpuants.report.grid import add_class_legend, draw_grid, object_colours
 from gpuants.report.page import Section, new_figure, plain
 from gpuants.study.job import build_estimator, method_input
 from gpuants.study.results import Results
@@ -59,7 +59,7 @@ def _compare(results: Results, runs: pd.DataFrame, suffix: str) -> list[Section]
         curves.set_xticks(budgets, [f"{each:,}" for each in budgets], rotation=30)
     curves.minorticks_off()
     curves.legend(frameon=False)
-    add_legend(figure, legend)
+    add_class_legend(figure, legend)
     text = (
         f"Neighbours lie within two cells of each other. By chance, {chance:.3f} of such pairs are "
         "of one class, and with separated classes nearly all would be. Liu reports that entropy "

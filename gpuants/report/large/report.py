@@ -68,10 +68,9 @@ class LargeReport(RunReport):
         write_run_page(self.run, folder, self._title(), sections, self._subtitle())
         return "\n".join([*self.lines(names), *files, "report.html has the profiles and figures."])
 
-    def _title(self) -> str:
-        count = len(self.profiles.clusters)
-        clusters = "cluster" if count == 1 else "clusters"
-        return f"{self.run.dataset.name}: {count} {clusters} of {self._table.n_used:,} rows"
+    @property
+    def _n_rows(self) -> int:
+        return self._table.n_used
 
     def _findings(self) -> list[str]:
         return [
@@ -86,7 +85,7 @@ class LargeReport(RunReport):
         if (medoids := getattr(self.run.estimator, "medoid_indices_", None)) is None:
             return []
         source, clusters = self.profiles.source, self.profiles.clusters
-        rows = source.row_numbers[source.used_rows[medoids[clusters]]]
+        rows = source.numbers_of(medoids[clusters])
         table = pd.DataFrame({"row": rows}, pd.Index(clusters, name="cluster"))
         return [Section("Sites", "Each cluster's medoid.", table=table, name="sites")]
 

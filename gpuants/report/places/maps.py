@@ -9,11 +9,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from gpuants.report.page import new_figure, plain
+from gpuants.report.page import colour_of, is_drawable, new_figure, plain
 from gpuants.report.places.lines import along_great_circles, on_map, pieces, west_edge
 from gpuants.report.places.territories import Territories
 from gpuants.report.run_figures import rows_of_every_cluster
-from gpuants.report.segments.tables import colour_of
 from gpuants.report.segments.wording import shortened
 
 _MARGIN = 0.05  # Of the longer side.
@@ -142,8 +141,7 @@ def _site_labels(territories: Territories) -> list[str]:
     clusters = territories.profiles.clusters
     labels = [str(cluster) for cluster in clusters]
     for position, name in enumerate(territories.site_names or ()):
-        # The browser has fonts for every script; matplotlib's stop after Cyrillic.
-        if name and max(name) < "\u0500" and len(clusters) <= _MAX_NAMED_SITES:
+        if name and is_drawable(name) and len(clusters) <= _MAX_NAMED_SITES:
             labels[position] += f"  {shortened(name, _MAX_LETTERS)}"
     return labels
 

@@ -76,7 +76,7 @@ def write_territories(path: Path, territories: Territories) -> None:
     else:
         source, rows = profiles.source, np.arange(len(places))
         table = pd.DataFrame({"kind": "place", "cluster": profiles.labels})
-        table["row"] = source.row_numbers[source.used_rows]
+        table["row"] = source.numbers_of()
         if (names := row_names(source, rows)) is not None:
             table["name"] = names
         features += point_features(places, table.join(territories.by_row()))

@@ -111,7 +111,7 @@ class Territories:
         if self.site_names is not None:
             table["site"] = self.site_names
         if self.sites is not None:
-            table["site_row"] = source.row_numbers[source.used_rows[self.sites]]
+            table["site_row"] = source.numbers_of(self.sites)
         if self.places is not None:
             table[["latitude", "longitude"]] = self.places[self.sites]
         table["rows"] = profiles.sizes

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from gpuants.data.model import Rule
-from gpuants.report.page import COLOURS, Section
+from gpuants.report.page import Section, colour_of
 from gpuants.report.segments.profiles import Profiles
 from gpuants.report.segments.summaries import Summary
 from gpuants.report.segments.wording import percent, readable
@@ -22,10 +22,6 @@ font-weight:normal}.own td.number{white-space:nowrap}.own td.level{min-width:6.5
 .own tbody tr{background:none!important;border-top:1px solid #e3e7ec}
 .own td.part{text-align:left;font-weight:bold;background:#fff;padding-top:.8rem}
 .dot{display:inline-block;width:.7em;height:.7em;border-radius:50%;margin-right:.35em}</style>"""
-
-
-def colour_of(cluster: int) -> str:
-    return COLOURS[cluster % len(COLOURS)]
 
 
 def badge(cluster: int) -> str:

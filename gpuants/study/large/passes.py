@@ -4,7 +4,6 @@ The numbers go into a scratch folder, so that the fit's own passes do not parse 
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
@@ -23,6 +22,7 @@ from gpuants.data.reader import ReadOptions
 from gpuants.engine.core.batch import Progress
 from gpuants.engine.fit_many import fit_many
 from gpuants.engine.streaming.blocks import merge
+from gpuants.study.fitting import structure_left_to_report
 from gpuants.study.job import Job, Run, load_dataset
 from gpuants.study.large.workers import Found, Item, Workers
 from gpuants.study.scores import scored_run
@@ -126,8 +126,7 @@ class LargeTable:
         """Fit and label all rows. The run's data set and labels are those of the sample."""
         used, d = [each for each in self.stored if each.n_used], len(self.sample.features)
         shapes = {str(each.stem): (each.n_used, d) for each in used}
-        with self._stage(self._job.method_name) as progress, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "No real structure")  # The summary says it.
+        with self._stage(self._job.method_name) as progress, structure_left_to_report():
             table = self._workers.table(self._features.load, shapes)
             fit_many([estimator], table, progress=progress)
         estimator.labels_ = estimator.outliers_ = None  # They count the rows of `table`.
