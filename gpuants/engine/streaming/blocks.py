@@ -4,10 +4,11 @@ import math
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from itertools import accumulate
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from gpuants.engine.core.batch import Progress
 # A smaller memory map is an array like any other. The rule ignores how much memory is free, so
 # that a seed gives the same result on every machine.
 MIN_STREAMED_VALUES, _MIN_STREAMED_ROWS = 2**26, 2**22
-BLOCK_VALUES = 2**23
+BLOCK_VALUES, MAX_HELD_BYTES = 2**23, 2**24
 
 
 class Block(NamedTuple):
@@ -30,7 +31,8 @@ class Block(NamedTuple):
     def draws(self, seed: int) -> np.ndarray:
         """A number in (0, 1] for each row, which does not depend on where the blocks are cut."""
         bits = np.random.PCG64(seed).advance(self.first_row)
-        return 1 - np.random.Generator(bits).random(len(self.X))
+        draws = np.random.Generator(bits).random(len(self.X))
+        return np.subtract(1, draws, out=draws)
 
 
 class Summary(Protocol):
@@ -78,27 +80,35 @@ class MappedBlocks(Blocks):
     def per_row(
         self, function: Callable[[Any], np.ndarray], dtype: DTypeLike, width: int | None = None
     ) -> np.ndarray:
-        found = np.empty((self.shape[0], width) if width else self.shape[0], dtype)
-        for span in spans(self.shape):
-            with rows_named(lambda row, first=span.start: f"row {first + row}"):  # type: ignore[misc]
-                found[span] = function(self._X[span])
-        return found
+        def results() -> Iterator[np.ndarray]:
+            for span in spans(self.shape):
+                with rows_named(lambda row, first=span.start: f"row {first + row}"):  # type: ignore[misc]
+                    found = function(self._X[span])
+                yield found
+
+        return joined(results(), (self.shape[0], width) if width else self.shape[:1], dtype)
 
 
 class LoadedBlocks(Blocks):
     """Blocks that functions load, in turn. Each function comes with the shape of its block."""
 
-    def __init__(self, shapes: dict[Callable[[], np.ndarray], tuple[int, int]]) -> None:
+    def __init__(
+        self,
+        shapes: dict[Callable[[], np.ndarray], tuple[int, int]],
+        weights: np.ndarray | None = None,
+    ) -> None:
         heights, widths = zip(*shapes.values(), strict=True)
         self._first_rows = dict(zip(shapes, accumulate(heights, initial=0), strict=False))
-        self.shape, self.weights = (sum(heights), widths[0]), None
+        self.shape, self.weights = (sum(heights), widths[0]), weights
         self.header = np.zeros((1, widths[0]))
 
     def summarise(self, visit: Callable[[Block], Found], progress: Progress) -> Found:
         def results() -> Iterator[Found]:
             for load, first_row in self._first_rows.items():
                 progress(first_row / self.shape[0])
-                yield visit_block(visit, load(), None, first_row)
+                X = load()
+                weights = None if self.weights is None else self.weights[first_row:][: len(X)]
+                yield visit_block(visit, X, weights, first_row)
 
         return merge(results())
 
@@ -124,6 +134,17 @@ def spans(shape: tuple[int, ...], n_values: int | None = None) -> Iterator[slice
     """Consecutive stretches of rows, each of about `n_values` values."""
     height = math.ceil((n_values or BLOCK_VALUES) / shape[1])
     return (slice(first, min(first + height, shape[0])) for first in range(0, shape[0], height))
+
+
+def joined(blocks: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """One array of all the blocks. A large one is the memory map of a nameless temporary file."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= MAX_HELD_BYTES:
+        return np.concatenate(list(blocks), dtype=dtype)
+    # Written before it is mapped, so that a full disk raises an error instead of a signal.
+    with TemporaryFile() as file:
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).data)
+        return np.memmap(file, dtype, "r+", shape=shape)
 
 
 def merge(results: Iterator[Found] | list[Found]) -> Found:

@@ -13,12 +13,11 @@ from gpuants.engine.core.predict import FittedCentres
 from gpuants.engine.core.validation import as_table
 from gpuants.engine.kmeans.lloyd import directions
 from gpuants.engine.kmeans.new_rows import as_rows, label_rows
-from gpuants.engine.streaming.blocks import Block, spans
+from gpuants.engine.streaming.blocks import Block
 from gpuants.engine.streaming.samples import Sample
-from gpuants.ops.costs.means import cluster_means
 from gpuants.ops.distances.nearest_few import pass_nanoseconds
+from gpuants.ops.kmeans.sums import sum_clusters
 
-_VALUES_IN_CACHE, _MIN_ROWS_PER_SUM = 2**18, 8
 _CANDIDATES = 16  # For each medoid.
 _MEDIAN_STEPS = 8
 
@@ -28,6 +27,7 @@ class Centres(ABC):
     """All that a worker gets for a pass. Its first fields are named as an estimator's are."""
 
     metrics: ClassVar[tuple[str, ...]]
+    moves_on_a_sample: ClassVar[bool] = False  # Whether a pass over some rows can place them.
 
     cluster_centers_: np.ndarray
     metric: str
@@ -76,21 +76,14 @@ class StreamedMeans(Centres):
     """Each pass is one of Lloyd's steps."""
 
     metrics = ("euclidean", "cosine")
+    moves_on_a_sample = True
 
     def nearest(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return label_rows(self, self._on_device(as_rows(X)), measures=True)
 
     def add_up(self, block: Block, labels: np.ndarray, costs: np.ndarray) -> ClusterSums:
-        X, (k, d) = as_rows(block.X), self.cluster_centers_.shape
-        weights = np.ones(len(X)) if block.weights is None else block.weights
-        if self.metric == "cosine":
-            weights = weights / np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float))
-        sums = np.zeros((k, d))
-        # The product widens its rows to float64, which is quick while they stay in the cache.
-        for span in spans(X.shape, max(_VALUES_IN_CACHE, _MIN_ROWS_PER_SUM * k * d)):
-            means = cluster_means(X[span], labels[span], k, weights[span])
-            sums += np.nan_to_num(means) * np.bincount(labels[span], weights[span], k)[:, None]
-        return ClusterSums(sums, np.bincount(labels, weights, k))
+        k, is_unit = len(self.cluster_centers_), self.metric == "cosine"
+        return ClusterSums(*sum_clusters(as_rows(block.X), labels, k, block.weights, is_unit))
 
     def moved(self, sums: ClusterSums, sample: Sample) -> tuple[Self, float]:
         with np.errstate(invalid="ignore"):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MIN_SAMPLE_ROWS, _ROWS_PER_CLUSTER = 2**17, 1024
 _MAX_SAMPLE_VALUES, _MIN_ROWS_PER_CLUSTER = 2**25, 64  # For wide rows.
 _MAX_PASSES = 20
+_REFINING_MARGIN, _MAX_REFINING_SHARE = 3, 0.5
 _SEARCH_SHARE_OF_TIME = 0.5
 # Of the progress bar. The number of passes is not known, so each takes a share of what is left.
 _SAMPLED, _SEARCHED, _PASS_SHARE = 0.15, 0.3, 0.4
@@ -138,11 +139,11 @@ class _Fit:
 
     def run(self) -> StreamedFit:
         sampler = self._sampler
-        sample = self._blocks.summarise(sampler.draw, self._until(_SAMPLED))
-        weights = sample.weights / sampler.chances(sample.weights)
-        searched = self._search(sample, weights, self._until(_SEARCHED))
+        sample = self._blocks.summarise(sampler.check_and_draw, self._until(_SAMPLED))
+        searched = self._search(sample, sampler.for_all_rows(sample), self._until(_SEARCHED))
         if sampler.takes_all:
             return self._result(searched, searched.centres, searched.result.cost)
+        searched = self._refined(searched)
         # With its k chosen for the groups, a search would give up one of those for an outlier.
         found = self._pass(searched.centres, draws_misfits=not self._chooses_k)
         if found.misfits and (again := self._search_with_misfits(searched, found)):
@@ -187,6 +188,22 @@ class _Fit:
         )
         return _Searched(result, centres.started(attributes, sample), sample, unit)
 
+    def _refined(self, searched: _Searched) -> _Searched:
+        """Move the centres on a larger sample, which stays where it lies, if that saves a pass.
+
+        The means of m rows cost about k / m more than those of all rows. Once that is well within
+        `tol`, the first pass over all rows is usually the last.
+        """
+        centres, sampler, tol = searched.centres, self._sampler, self._estimator.tol
+        if not (centres.moves_on_a_sample and tol and self._seconds_left() > 0):
+            return searched
+        size = _REFINING_MARGIN * len(centres.cluster_centers_) / tol
+        if not sampler.size < size <= _MAX_REFINING_SHARE * sampler.n_rows:
+            return searched
+        visit = partial(_visit_drawn, centres, sampler._replace(size=int(size)))
+        found = self._blocks.summarise(visit, self._next_share())
+        return searched._replace(centres=centres.moved(found.sums, searched.sample)[0])
+
     def _search_with_misfits(self, searched: _Searched, found: _Pass) -> _Searched | None:
         """Search again if the sample lacked rows that matter. Both draws then make one sample."""
         assert found.misfits is not None
@@ -230,3 +247,10 @@ def _visit(centres: "Centres", misfit_seed: int | None, block: Block) -> _Pass:
     cost = float((costs if block.weights is None else costs * block.weights).sum())
     misfits = None if misfit_seed is None else Misfits.of(block, costs, misfit_seed)
     return _Pass(cost, centres.add_up(block, labels, costs), misfits)
+
+
+def _visit_drawn(centres: "Centres", sampler: Sampler, block: Block) -> _Pass:
+    drawn = sampler.draw(block)
+    if not len(drawn.rows):  # One row without weight gives sums of the right shape.
+        return _visit(centres, None, Block(block.X[:1], np.zeros(1), block.first_row))
+    return _visit(centres, None, Block(drawn.X, sampler.for_all_rows(drawn), block.first_row))

@@ -40,7 +40,9 @@ class DaskBlocks(Blocks):
         if X.ndim != 2:
             raise ValueError(f"X must have rows and columns, but it has {X.ndim} dimensions")
         is_frame = not isinstance(X, da.Array)
-        array = _as_array(_of_floats(X) if is_frame else X, counts_rows)
+        X = _of_floats(X) if is_frame else X
+        self._uncounted_frame = X if is_frame and not counts_rows else None
+        array = _as_array(X, counts_rows)
         if math.isnan(array.shape[1]):
             array = _as_array(array, counts_rows=True)
         self._X = array if array.numblocks[1] == 1 else array.rechunk({1: -1})
@@ -77,6 +79,11 @@ class DaskBlocks(Blocks):
     ) -> Array:
         empty = np.empty((0, width) if width else 0, dtype)
         shared = dask.delayed(partial(_of_chunk, function, empty, self._first_rows), traverse=False)
+        if self._uncounted_frame is not None:
+            parts = enumerate(_partitions(self._uncounted_frame))
+            tasks = (dask.delayed(_call)(shared, part, position) for position, part in parts)
+            unknown = (np.nan, *empty.shape[1:])
+            return da.concatenate([da.from_delayed(each, unknown, meta=empty) for each in tasks])
         rows = self._X.chunks[0]
         shape = {"chunks": (rows, (width,))} if width else {"chunks": (rows,), "drop_axis": 1}
         return da.map_blocks(_call_at, self._X, shared, dtype=empty.dtype, meta=empty, **shape)
@@ -97,15 +104,20 @@ def _as_array(collection: Any, counts_rows: bool) -> da.Array:
 
 
 def _by_partition(frame: Any) -> da.Array:
-    """A DataFrame or Series of floats, with a block for each partition.
+    """A DataFrame or Series of floats, with a block for each partition."""
+    dtype = np.result_type(*frame.dtypes) if frame.ndim == 2 else frame.dtype
+    shape = (np.nan, len(frame.columns)) if frame.ndim == 2 else (np.nan,)
+    blocks = [da.from_delayed(part.to_numpy(), shape, dtype) for part in _partitions(frame)]
+    return da.concatenate(blocks)
+
+
+def _partitions(frame: Any) -> list[Any]:
+    """As delayed tables.
 
     `to_dask_array` would merge the partitions of Parquet files of which only some columns are read.
     The labels would then not line up with the frame, and Dask itself fails to count the rows.
     """
-    dtype = np.result_type(*frame.dtypes) if frame.ndim == 2 else frame.dtype
-    shape = (np.nan, len(frame.columns)) if frame.ndim == 2 else (np.nan,)
-    parts = frame.simplify().to_delayed(optimize_graph=False)
-    return da.concatenate([da.from_delayed(part.to_numpy(), shape, dtype) for part in parts])
+    return frame.simplify().to_delayed(optimize_graph=False)
 
 
 def _call(function: Callable[..., Found], *arguments: Any) -> Found:
@@ -138,11 +150,16 @@ def _of_chunk(
     chunk: Any,
     position: int,
 ) -> np.ndarray:
+    index = chunk.index if isinstance(chunk, pd.DataFrame) else None
+
     def name(row: int) -> str:
-        is_counted = not math.isnan(first := first_rows[position])
-        return f"row {first + row}" if is_counted else f"row {row} of partition {position}"
+        """Counting the rows before it would make each partition wait for all earlier ones."""
+        if not math.isnan(first := first_rows[position]):
+            return f"row {first + row}"
+        label = "" if index is None else f" (index {index[row]})"
+        return f"row {row} of partition {position}{label}"
 
     if not chunk.shape[0]:
         return empty
     with rows_named(name):
-        return np.asarray(function(chunk), empty.dtype)
+        return np.asarray(function(chunk if index is None else chunk.to_numpy()), empty.dtype)

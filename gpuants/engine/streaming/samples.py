@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, block: Block, places: np.ndarray) -> Self:
         weights = np.ones(len(places)) if block.weights is None else block.weights[places]
-        return cls(places + block.first_row, np.ascontiguousarray(block.X[places]), weights)
+        return cls(places + block.first_row, _rows_at(block.X, places), weights)
 
     def take(self, places: np.ndarray) -> Self:
         return type(self)(*(array[places] for array in self))
@@ -44,7 +44,10 @@ class Sampler(NamedTuple):
     def of(cls, blocks: Blocks, size: int, seed: int, check: Callable) -> Self:
         if blocks.weights is None:
             return cls(size, blocks.shape[0], blocks.shape[0], seed, check)
-        n_rows, total = int((blocks.weights != 0).sum()), float(blocks.weights.sum(dtype=float))
+        n_rows, total = (
+            int(np.count_nonzero(blocks.weights)),
+            float(blocks.weights.sum(dtype=float)),
+        )
         if not n_rows:
             raise ValueError(ALL_ZERO)
         # The last digits of the total depend on where the blocks are cut.
@@ -59,11 +62,19 @@ class Sampler(NamedTuple):
         return np.where(weights, 1 if self.takes_all else np.minimum(1, self.size * shares), 0)
 
     def draw(self, block: Block) -> Sample:
-        """It also checks the whole block, so that bad input is refused before any search."""
-        block = block._replace(X=self.check(block.X))
-        check_block_weights(block)
+        """A larger `size` draws the same rows, and more."""
         chances = self.chances(1.0 if block.weights is None else block.weights)
         return Sample.of(block, np.flatnonzero(block.draws(self.seed) <= chances))
+
+    def check_and_draw(self, block: Block) -> Sample:
+        """The whole block is checked, so that bad input is refused before any search."""
+        block = block._replace(X=self.check(block.X))
+        check_block_weights(block)
+        return self.draw(block)
+
+    def for_all_rows(self, sample: Sample) -> np.ndarray:
+        """The weights with which a sample stands for the whole table."""
+        return sample.weights / self.chances(sample.weights)
 
 
 class Misfits(NamedTuple):
@@ -78,7 +89,8 @@ class Misfits(NamedTuple):
 
     @classmethod
     def of(cls, block: Block, costs: np.ndarray, seed: int) -> Self:
-        priorities = (costs if block.weights is None else costs * block.weights) / block.draws(seed)
+        weighted = costs if block.weights is None else costs * block.weights
+        priorities = np.divide(weighted, draws := block.draws(seed), out=draws)
         places = _highest(priorities)
         return cls(Sample.of(block, places), costs[places], priorities[places])
 
@@ -104,6 +116,11 @@ class Misfits(NamedTuple):
 def check_block_weights(block: Block) -> None:
     if block.weights is not None and block.weights.any():
         check_weights(block.weights, [], len(block.X))
+
+
+def _rows_at(X: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`take` is quicker than an index, but would first copy all of a table in column order."""
+    return X.take(places, axis=0) if X.flags.c_contiguous else np.ascontiguousarray(X[places])
 
 
 def _highest(priorities: np.ndarray) -> np.ndarray:

@@ -1,15 +1,21 @@
 import os
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from gpuants import ACOC, AntKMeans, AntKMedoids, AutoAnts, simulate
+from gpuants.backend import device as devices
+from gpuants.backend import workload
+from tests.conftest import EMULATED_GPU
+from tests.emulator import cupy_on_cpu
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
 
 UNEVEN = ((0, 5000, 1, 0, 2999, 4000, 0), (4, 6))
 
@@ -69,6 +75,44 @@ def test_killing_a_worker_changes_nothing(cluster, table, tmp_path):
     np.testing.assert_array_equal(shaken.cluster_centers_, calm.cluster_centers_)
 
 
+def lend_a_card():
+    """Run on a worker. Until `take_the_card_back`, it has the emulated GPU."""
+    worker, patch, card = distributed.get_worker(), pytest.MonkeyPatch(), EMULATED_GPU
+    worker.patch, worker.uploads, upload = patch, [], card.upload
+    patch.setattr(workload.Workload, "reason_for_cpu", lambda *arguments: "")
+    patch.setattr(devices, "_load_cupy", lambda: cupy_on_cpu)
+    patch.setattr(devices, "_find_gpu", cache(lambda: card))
+    patch.setattr(card, "upload", lambda array: worker.uploads.append(array.shape) or upload(array))
+
+
+def take_the_card_back():
+    distributed.get_worker().patch.undo()
+    return distributed.get_worker().uploads
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_worker_uses_its_own_card_beside_one_that_has_none(cluster, table, monkeypatch):
+    monkeypatch.setattr(devices, "_find_gpu", cache(lambda: "this process has no card"))
+    parts = np.split(table[:1500, :3], [800])
+    with cluster.get_client() as client:
+        client.wait_for_workers(2)  # One may be starting again.
+        lucky, other = client.nthreads()
+        held = client.scatter(parts[0], [lucky]), client.scatter(parts[1], [other])
+        blocks = map(da.from_delayed, held, [part.shape for part in parts], [float, float])
+        X, uploads = da.concatenate(list(blocks)).persist(), {}
+        for device in ("cpu", "auto"):
+            client.submit(lend_a_card, workers=lucky, pure=False).result()
+            try:
+                model = AntKMeans(2, device=device, random_state=0).fit(X)
+            finally:
+                uploads[device] = client.submit(
+                    take_the_card_back, workers=lucky, pure=False
+                ).result()
+            assert model.cost_ == pytest.approx(-model.score(table[:1500, :3]))
+    assert not uploads["cpu"]
+    assert (800, 3) in uploads["auto"]
+
+
 def test_a_data_frame_with_empty_partitions_keeps_its_names(table):
     frame = pd.DataFrame(table, columns=list("abcdefghij")).assign(a=np.arange(len(table)) // 6000)
     frame["a"] = frame["a"].astype("Int64")
@@ -85,7 +129,7 @@ def test_a_data_frame_with_empty_partitions_keeps_its_names(table):
     with pytest.raises(ValueError, match=r"column 'b' holds .*, not numbers"):
         model.fit(X.astype({"b": str}))
     frame.loc[9005, "a"] = pd.NA
-    with pytest.raises(ValueError, match="NaN in row 5 of partition 3, column 0"):
+    with pytest.raises(ValueError, match=r"NaN in row 5 of partition 3 \(index 9005\), column 0"):
         model.predict(dd.from_pandas(frame, npartitions=4)).compute()
 
 

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -6,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from gpuants import AntKMeans, AntKMedoids, fit_many
 from gpuants.engine.core import scheduling
-from gpuants.engine.streaming import blocks
+from gpuants.engine.streaming import blocks, fit
 
 CASES = [
     (AntKMeans, "euclidean", "sqeuclidean"),
@@ -67,6 +68,29 @@ def test_the_size_of_the_blocks_changes_nothing(table, mapped, method, monkeypat
     first = make(method).fit(X)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 17_770)
     np.testing.assert_allclose(make(method).fit(X).cluster_centers_, first.cluster_centers_)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_larger_sample_saves_a_pass_over_all_rows(table, mapped, monkeypatch, is_weighted):
+    X, assigned, visit = mapped(np.tile(table, (4, 1))), [], fit._visit
+    weights = np.arange(len(X)) // 10_000 if is_weighted else None
+    monkeypatch.setattr(
+        fit, "_visit", lambda *given: assigned.append(len(given[2].X)) or visit(*given)
+    )
+    model = make(AntKMeans, tol=1e-3).fit(X, sample_weight=weights)
+    assert len(X) < sum(assigned) < 1.4 * len(X)
+    assert model.cost_ == pytest.approx(-model.score(X, sample_weight=weights))
+    assert model.cost_ <= 1.001 * make(AntKMeans).fit(np.array(X), sample_weight=weights).cost_
+
+
+def test_large_results_lie_in_a_file_and_pickle(table, mapped, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_HELD_BYTES", 10_000)
+    model = make(AntKMeans).fit(X := mapped(table))
+    distances = model.transform(X)
+    assert isinstance(model.labels_, np.memmap)
+    assert isinstance(distances, np.memmap)
+    np.testing.assert_allclose(distances, cdist(table, model.cluster_centers_))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).labels_, distances.argmin(1))
 
 
 def test_the_table_is_never_copied(table, mapped):
