@@ -18,4 +18,4 @@ date_order: null # dmy or mdy; null reads it from the dates
 separator: null  # comma, semicolon, tab, pipe or space; null detects it
 encoding: null   # such as cp1251; null detects it
 n_clusters: auto
-scale: null      # standard, minmax, robust, log or none; null is standard, but none for cosine
+scale: null      # auto, standard, minmax, robust, log or none; null is auto, but none for cosine

@@ -88,7 +88,8 @@ def run_large(request: Request, job: Job, command: str, folder: Path) -> LargeRu
         table = LargeTable(job, workers, Path(scratch), progress_of)
         sample = table.sample
         size = f"{table.n_used:,} rows x {len(sample.features)} features"
-        print(f"Data: {sample.name}, {size}, scale={job.scale}.")
+        scale = sample.scaling.kind if sample.scaling else job.scale
+        print(f"Data: {sample.name}, {size}, scale={scale}.")
         print(*sample.notes, sep="\n", flush=True)
         run, totals = table.fit(build_estimator(job, sample, single_run=True))
         run = replace(run, options=options, command=command)

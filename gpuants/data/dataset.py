@@ -79,6 +79,7 @@ class TsplibSource:
 class Scaling:
     """scaled = (value - offset) / divisor, for each column; under "log", of the logarithm.
 
+    Under "auto", only the columns that have a `log_unit` take their logarithm.
     Places stay as they are under "globe", lie on a flat map around `offset` under "map", and
     become points of three coordinates under "space".
     """
@@ -104,6 +105,9 @@ class Scaling:
         if self.kind == "log":
             X = np.column_stack(list(map(self.logarithm, X.T, self.log_unit, features)))
         scaled = X - self.offset
+        for index in np.flatnonzero(self.log_unit) if self.kind == "auto" else ():
+            logged = self.logarithm(X[:, index], self.log_unit[index], features[index])
+            scaled[:, index] = logged - self.offset[index]
         scaled /= self.divisor
         return scaled
 

@@ -24,12 +24,12 @@ _DATE = re.compile(
     r"(0[1-9]|1[0-2])[./](19|20)\d\d|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 )
 _CODES = "Used as numbers, but they look like codes for missing"
-_SKEWED = "Heavily skewed (data.scale=log evens them out)"
+SKEWED = "Heavily skewed"
 UNLINKED = "No column is linked to another, so any groups will be arbitrary."
-DOUBTS = (_CODES, _SKEWED, UNLINKED)
-"""How the notes begin that put the groups in doubt."""
+CAUTIONS = (_CODES, SKEWED, UNLINKED)
+"""How the notes begin that belong in a summary of the groups."""
 _NEAR_DUPLICATE = 0.95
-_HEAVY_SKEW = 2.0
+HEAVY_SKEW = 2.0
 _MIN_ROWS_FOR_CAUTIONS = 10
 _MAX_CORRELATED_COLUMNS, _MAX_CORRELATED_ROWS = 1000, 20_000
 
@@ -77,11 +77,9 @@ def cautions(X: np.ndarray, names: list[str], flags: Collection[int]) -> list[st
     for position, index in enumerate(varied):
         column = X[:, index].copy()
         codes += [f"{code:g} in {names[index]}" for code in _missing_codes(column)]
-        column /= np.ptp(column)
-        column = (column - column.mean()) / column.std()
-        skews[position] = np.mean(column * column * column)
+        skews[position] = skewness(column)
         if position < _MAX_CORRELATED_COLUMNS:
-            correlations.append(column[:: 1 + len(X) // _MAX_CORRELATED_ROWS].copy())
+            correlations.append(column[:: 1 + len(X) // _MAX_CORRELATED_ROWS] / np.ptp(column))
     with np.errstate(invalid="ignore", divide="ignore"):
         matrix = np.triu(np.atleast_2d(np.corrcoef(correlations)), 1)
     alike = np.abs(matrix) >= _NEAR_DUPLICATE
@@ -91,15 +89,23 @@ def cautions(X: np.ndarray, names: list[str], flags: Collection[int]) -> list[st
         for second, first in enumerate(firsts)
         if alike[first, second]
     ]
-    skewed = [names[index] for index in varied[np.abs(skews) > _HEAVY_SKEW] if index not in flags]
+    skewed = [names[index] for index in varied[np.abs(skews) > HEAVY_SKEW] if index not in flags]
     lines = []
     if codes:
         lines.append(f"{_CODES}: {listing(codes)}. If so, list them in data.na_values=[...].")
     if pairs:
         lines.append(f"Near-duplicates, which count twice: {listing(pairs)}.")
     if skewed:
-        lines.append(f"{_SKEWED}: {listing(skewed)}.")
+        lines.append(f"{SKEWED} (data.scale=auto evens out long tails): {listing(skewed)}.")
     return lines
+
+
+def skewness(column: np.ndarray) -> float:
+    """Return a column's skewness, whatever its unit. That of a constant is 0."""
+    offsets = column / (np.ptp(column) or 1)
+    offsets -= offsets.mean()
+    squares = offsets * offsets
+    return float(squares @ offsets / len(column) / (squares.mean() ** 1.5 or 1))
 
 
 def _missing_codes(column: np.ndarray) -> list[float]:

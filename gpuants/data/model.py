@@ -16,7 +16,7 @@ from gpuants.data.globe import arcs, unit_vectors
 from gpuants.data.scaling import DESCRIPTIONS, PLACE_DESCRIPTIONS
 
 FORMAT = "gpuants model"
-VERSION = 2  # Version 1 has the fields up to "clusters".
+VERSION = 3  # Version 1 has the fields up to "clusters", and 2 lacks the scaling "auto".
 ORDERS = {"euclidean": 2.0, "cosine": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
 _USUAL_QUANTILES = (0.1, 0.9)
 _BAND_QUANTILES = (0.2, 0.4, 0.6, 0.8)

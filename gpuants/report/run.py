@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpuants.data.dataset import Dataset, Scaling
-from gpuants.data.features import DOUBTS, listing
+from gpuants.data.features import CAUTIONS, listing
 from gpuants.data.model import ORDERS, Model, Rule, summarise_columns
 from gpuants.data.reader import IMPUTE_HINT
 from gpuants.data.scaling import CATEGORY_DISTANCES, DESCRIPTIONS, PLACE_DESCRIPTIONS
@@ -196,7 +196,7 @@ class RunReport:
         columns = _part_of(len(self.profiles.features), len(source.columns))
         rows = _part_of(len(source.used_rows), len(source.row_numbers))
         lines = [line.replace(". ", ".\n\n", 1) for line in self._findings()]
-        lines += [note for note in notes if note.startswith(DOUBTS)]
+        lines += [note for note in notes if note.startswith(CAUTIONS)]
         lines.append(f'The clusters rest on {columns} columns and {rows} rows; see "Data" below.')
         if len(source.used_rows) < _MIN_USED_SHARE * len(source.row_numbers):
             lines += [note for note in notes if note.endswith(IMPUTE_HINT)]

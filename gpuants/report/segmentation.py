@@ -57,8 +57,9 @@ def segment(
         their number and their shape.
     method : estimator, default=None
         A clusterer to use instead, with all its own settings. A copy of it is fitted.
-    scale : {"standard", "minmax", "robust", "log", "none"}, default=None
-        How the numbers are scaled. None is "standard", but "none" for the cosine metric.
+    scale : {"auto", "standard", "minmax", "robust", "log", "none"}, default=None
+        How the numbers are scaled. None is "auto", which standardises them and takes the logarithm
+        of those with a long tail. For the cosine metric it is "none".
     device : {"auto", "cpu", "gpu"}, default="auto"
         Where to run.
     random_state : int, default=0

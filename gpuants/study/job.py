@@ -58,7 +58,8 @@ class Job:
 
     @property
     def scale(self) -> str:
-        return self.data.get("scale") or ("none" if self.takes_numbers_as_given else "standard")
+        usual = "standard" if self.takes_categories else "auto"
+        return self.data.get("scale") or ("none" if self.takes_numbers_as_given else usual)
 
     @property
     def takes_numbers_as_given(self) -> bool:

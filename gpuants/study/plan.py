@@ -98,6 +98,19 @@ class Planner:
         """An invalid job keeps its reason."""
         return [self._plan(job) for job in jobs]
 
+    def scaled_as_stored(self, runs: list[PlannedRun], store: Store) -> list[PlannedRun]:
+        """The runs under the former default, `data.scale=standard`, if the folder has them so."""
+        if not (unknown := store.records.keys() - {run.key for run in runs}):
+            return runs
+        former = list(runs)
+        for place, run in enumerate(runs):
+            job, scaling = run.job, run.dataset and run.dataset.scaling
+            if scaling and scaling.kind == "auto" and not job.data.get("scale"):
+                data, overrides = job.data | {"scale": "standard"}, ("data.scale=standard",)
+                job = replace(job, data=data, overrides=job.overrides + overrides)
+                former[place] = self._plan(job)
+        return former if unknown & {run.key for run in former} else runs
+
     def _plan(self, job: Job) -> PlannedRun:
         found = self._load(job)
         if isinstance(found, Exception):

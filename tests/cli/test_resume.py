@@ -121,6 +121,17 @@ def test_a_sweep_from_0_2_0_keeps_its_rows_and_grows(command):
     assert new["version"].tolist() == [version("gpuants")] * 3
 
 
+def test_a_sweep_of_long_tails_keeps_the_scaling_that_it_was_stored_with(command):
+    amounts = np.random.default_rng(0).lognormal(size=(300, 2))
+    pd.DataFrame(amounts, columns=["spend", "visits"]).to_csv("shop.csv", index=False)
+    sweep = "-m data.path=shop.csv method=kmeans method.n_clusters=3 hydra.sweep.dir=out"
+    stored = command(f"{sweep} data.scale=standard seed=0,1").table
+    grown = command(f"{sweep} seed=0,1,2")
+    assert "2 already done, 1 to run" in grown.out
+    assert grown.table["cost"][:2].tolist() == stored["cost"].tolist()
+    assert grown.table["overrides"].str.contains("data.scale=standard").all()
+
+
 def test_a_moons_sweep_keeps_the_k_medoids_that_it_was_stored_with(command):
     pytest.importorskip("kmedoids")
     command("-m data=moons method=kmedoids seed=0 hydra.sweep.dir=out")

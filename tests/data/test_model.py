@@ -67,6 +67,21 @@ def test_a_model_of_version_1_gives_its_labels(later, name):
     assert shrunk.notes[-1].endswith(f"check the units: {column}.")
 
 
+def test_a_model_of_version_2_opens_whole(later):
+    model = read_model(RELEASED / "model_segments.json")
+    fitted = pd.read_csv(RELEASED / "labels_segments.csv")
+    np.testing.assert_array_equal(model.assign(later(model, fitted).X), fitted["cluster"])
+    stored = json.loads((RELEASED / "model_segments.json").read_bytes())
+    assert json.loads(model.to_json()) == stored | {"version": 3}
+
+
+def test_the_logarithms_of_long_tails_carry_over(fit, later):
+    model = fit(PEOPLE.assign(income=PEOPLE["income"] ** 2), "auto")
+    assert (model.scaling.log_unit > 0).tolist() == [True, False, False]
+    first_rows = later(model, PEOPLE.assign(income=PEOPLE["income"] ** 2)[:3])
+    np.testing.assert_allclose(model.nearest(first_rows.X).distances, 0, atol=1e-12)
+
+
 def test_codes_for_missing_carry_over(fit, later):
     model = fit("a,b\n1,2\n-999,3\n4,5\n6,1\n", na_values=[-999, "refused"])
     text = "b,a\n2,1\n3,-999.0\n5,refused\n-1,2\n7,8\n"

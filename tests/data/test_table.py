@@ -123,7 +123,7 @@ def test_it_says_what_it_left_out_and_what_to_watch(read):
     for part in ("(text): origin,", "(running IDs): n.", "(dates): day.", "(constant): one."):
         assert part in notes
     assert "air_time_min ~ distance_km" in notes
-    assert "evens them out): b." in read("a,b\n" + "1,1\n3,2\n" * 10 + "2,90\n").notes[-1]
+    assert "long tails): b." in read("a,b\n" + "1,1\n3,2\n" * 10 + "2,90\n").notes[-1]
 
 
 def test_columns_and_label_are_found_by_name(read):

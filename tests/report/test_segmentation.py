@@ -181,3 +181,12 @@ def test_the_default_follows_shapes_and_its_model_keeps_them(tmp_path):
     later = Segmentation.load(found.save(tmp_path)).assign(table).labels
     assert later[:500].equals(found.labels)
     assert adjusted_rand_score(truth, later) > 0.98
+
+
+def test_groups_among_amounts_with_long_tails_are_found():
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=500)
+    amounts = np.exp(rng.normal(size=(500, 4)) + 3 * group[:, None] * [1, 1, -1, 0])
+    segments = gpuants.segment(pd.DataFrame(amounts, columns=list("abcd")))
+    assert segments.estimator.k_choice_.structure != "none"
+    assert adjusted_rand_score(group, segments.labels) > 0.9

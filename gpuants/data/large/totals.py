@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuants.data.dataset import Column, Dataset
 from gpuants.data.features import listing
-from gpuants.data.scaling import MAX_INFLATION, scale
+from gpuants.data.scaling import MAX_INFLATION, STANDARDISED, scale
 
 _LISTED_ROWS = 5
 
@@ -48,9 +48,10 @@ def scaled_as_all_rows(sample: Dataset, moments: Moments) -> Dataset:
     if kind in ("minmax", "log"):
         extended = np.vstack([sample.original, moments.lows, moments.highs])
         scaling = scale(replace(sample, unscaled=extended), kind).scaling or scaling
-    elif kind == "standard":
+    elif kind in STANDARDISED:
         deviations = np.sqrt(moments.squares / moments.n_rows)
         is_number = ~np.isin(np.arange(len(deviations)), list(sample.spans)) & (deviations > 0)
+        is_number &= scaling.log_unit == 0
         # A stray value that multiplies the deviation would silence its whole column.
         has_strays = (deviations > MAX_INFLATION * scaling.divisor) & np.ptp(sample.X, 0).astype(
             bool
@@ -60,7 +61,8 @@ def scaled_as_all_rows(sample: Dataset, moments: Moments) -> Dataset:
         scaling = replace(
             scaling, offset=offset, divisor=np.where(is_exact, deviations, scaling.divisor)
         )
-        notes = ["data.scale=standard was measured on all rows."]
+        but = ", and the logarithms on the sample" if kind == "auto" else ""
+        notes = [f"data.scale={kind} was measured on all rows{but}."]
         if names := np.array(sample.features)[is_number & has_strays].tolist():
             notes.append(f"Scaled as in the sample, because of a few far values: {listing(names)}.")
     X = scaling.apply(sample.original, sample.features)

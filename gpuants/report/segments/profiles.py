@@ -29,7 +29,7 @@ class Profiles(Groups):
         self.outliers = np.empty(0, int) if outliers is None else outliers
         self.shown = np.sort(np.argsort(-self.sizes, kind="stable")[:_MAX_CLUSTERS])
         # Any other scaling is linear, and changes no contrast.
-        is_logged = dataset.scaling is not None and dataset.scaling.kind == "log"
+        is_logged = dataset.scaling is not None and dataset.scaling.kind in ("auto", "log")
         scaled = dict(zip(dataset.features, dataset.X.T, strict=True)) if is_logged else {}
         self.summaries = [
             summarise(column, self, scaled.get(column.name))
