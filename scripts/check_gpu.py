@@ -20,6 +20,8 @@ from gpu_check.runner import ROOT, Job, Report, run_jobs
 
 WORK = ROOT / "build" / "gpu_check"
 MEASURE = [sys.executable, "-m", "gpu_check.measure"]
+BENCHMARK = [sys.executable, "scripts/benchmark.py", "--device", "gpu"]
+ACOC_CASES = "1,000,000, 2, 2, shared", "100,000, 8, 8, per_ant"
 PYTEST = [sys.executable, "-m", "pytest", "--real-gpu", "-m", "gpu", "-q", "-rs", "--tb=short"]
 NO_TESTS_SELECTED = 5  # pytest's exit status.
 MAX_AT_ONCE = 12  # Each process takes about half a gigabyte of the card for its CUDA context.
@@ -64,13 +66,12 @@ def phases(is_rehearsal):
     ]
     yield commands, False
     yield [fit for fit in fits if fit not in firsts.values()], False
-    acoc = [sys.executable, "scripts/benchmark_acoc.py", "--device", "gpu"]
-    yield [Job("baselines ACOC", [*acoc, "--toy" if is_rehearsal else "--quick"], 240)], False
-    vectors = [sys.executable, "scripts/benchmark_vectors.py", ".", "wide", "--device", "gpu"]
+    cases = ["--quick"] if is_rehearsal else ["--only", *ACOC_CASES]
+    yield [Job("baselines ACOC", [*BENCHMARK, "acoc", *cases], 240)], False
     no_torch = "" if find_spec("torch") else "it needs torch"
     skip = "its peer needs a real card" if is_rehearsal else no_torch
-    cases = "--cases", "blobs:256", "blobs:2000"
-    yield [Job("baselines AntKMeans", [*vectors, *cases], 240, skip=skip)], False
+    vectors = [*BENCHMARK, "vectors", "--only", "blobs"]
+    yield [Job("baselines AntKMeans", vectors, 240, skip=skip)], False
 
     no_sanitizer = "" if shutil.which("compute-sanitizer") else "compute-sanitizer is not installed"
     sanitized = [

@@ -1,4 +1,4 @@
-"""ACOC as array code: the baselines of benchmark_acoc.py, in NumPy, CuPy, JAX and PyTorch.
+"""ACOC as array code: the baselines of the part `acoc`, in NumPy, CuPy, JAX and PyTorch.
 
 They run the default settings, so weights are pheromone / distance^2 with no logarithms, and
 distances and centroid sums are matrix products. Objects lie along the last axis.
