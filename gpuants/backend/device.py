@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 
 from gpuants.backend.clock import clock_stopped
 from gpuants.backend.kernel_source import kernel_source
-from gpuants.backend.memory import free_host_memory
 from gpuants.backend.parallel import core_count, machine_cores
 from gpuants.backend.workload import BEST_FLOAT64_SLOWDOWN, Workload
+from gpuants.memory import free_host_memory
 
 DEVICES = ("auto", "cpu", "gpu")
 # CuPy stages each upload in pinned host memory, which it rounds up to a power of two and keeps.

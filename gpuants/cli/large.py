@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuants.backend.device import select_device
-from gpuants.backend.memory import free_host_memory
 from gpuants.cli.request import Request
 from gpuants.cli.terminal import progress_of
 from gpuants.data.dataset import Dataset
 from gpuants.engine.streaming.fit import needs_all_rows
+from gpuants.memory import free_host_memory
 from gpuants.study.job import TABLE_LOADER, Job, Run, build_estimator
 
 _SHARE_OF_MEMORY = 0.5  # A table that would take more is streamed, if its run can be.
