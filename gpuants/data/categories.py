@@ -112,6 +112,7 @@ def match_levels(
 
 def is_flag(values: np.ndarray) -> bool:
     """Say whether numbers, gaps aside, are 0 and 1, or 1 and 2 as surveys code two answers."""
-    if not np.isin(np.nan_to_num(values[:_FIRST_CELLS]), (0, 1, 2)).all():
+    if not len(values) or not (values[0] in (0, 1, 2) or math.isnan(values[0])):
         return False
-    return np.unique(values[np.isfinite(values)]).tolist() in ([0, 1], [1, 2])
+    ends = np.fmin.reduce(values), np.fmax.reduce(values)
+    return ends in ((0, 1), (1, 2)) and not ((ends[0] < values) & (values < ends[1])).any()

@@ -42,15 +42,18 @@ def reason_to_leave_out(name: str, cells: pa.Array, numbers: Numbers, rows: np.n
     values = numbers.values_in(present)
     if numbers.unreadable.any():
         values = values[np.isfinite(values)]
-    sample = sample_cells(cells, present)
+    is_whole = (values == np.round(values)).all()
+    is_numeric = 2 * len(values) > len(present)
+    needs_sample = is_whole or not is_numeric or _DATE.fullmatch(cells[present[0]].as_py().strip())
+    sample = sample_cells(cells, present) if needs_sample else []
     dates = sum(_DATE.fullmatch(cell) is not None for cell in sample)
-    if 2 * len(values) <= len(present):
+    if not is_numeric:
         return DATES if 2 * dates > len(sample) else TEXT
-    if dates == len(sample) or is_date_count(name, values):
+    if 0 < dates == len(sample) or is_date_count(name, values):
         return DATES
     if values.min() == values.max() and len(values) == len(present):
         return "constant"
-    if (values == np.round(values)).all():
+    if is_whole:
         if kind := identifier_kind(name, values, sample):
             return kind
         max_classes = max(MAX_LEVELS, len(values) // _MIN_ROWS_PER_CLASS)

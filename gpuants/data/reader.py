@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,7 +19,8 @@ from gpuants.data.cells.dates import ORDERS, Dates, read_dates
 from gpuants.data.cells.files import read_frame, read_sheet
 from gpuants.data.cells.layout import find_body, find_other_rows
 from gpuants.data.cells.numbers import Numbers, read_numbers, without_flags
-from gpuants.data.cells.sheet import HEAD_ROWS, ROW_LABELS, Sheet
+from gpuants.data.cells.sheet import HEAD_ROWS, ROW_LABELS, Sheet, column_groups, end_to_end
+from gpuants.data.cells.spill import release_memory
 from gpuants.data.cells.totals import find_totals
 from gpuants.data.dataset import Column, Source
 from gpuants.data.features import listing, reason_to_leave_out
@@ -82,6 +86,7 @@ class Table:
         self.options, self.separator = options, sheet.separator
         self.body = find_body(sheet, options.header)
         self.names = _distinct_names(self.body.headings)
+        self._positions = {name: index for index, name in enumerate(self.names)}
         self.notes = sheet.notes + self.body.notes
         self.numbers = self._read_numbers(expected_marks or {})
         self.rows = np.arange(len(self.body.row_numbers))
@@ -98,7 +103,8 @@ class Table:
         marks = {index: by_key.get(_key(name), "") for index, name in enumerate(self.names)}
         # Eurostat heads its first column geo\time, and writes a colon for a missing value.
         is_eurostat = re.search(r"(?i)\\(time|geo)", self.names[0]) is not None
-        heads = (pc.utf8_trim_whitespace(column[:HEAD_ROWS]) for column in columns)
+        groups = column_groups([column[:HEAD_ROWS] for column in columns])
+        heads = (pc.utf8_trim_whitespace(end_to_end(group)) for group in groups)
         if is_eurostat or any(pc.index(cells, ":").as_py() >= 0 for cells in heads):
             columns = [without_flags(column) for column in columns]
         if is_eurostat and self.separator == "\t":
@@ -143,18 +149,25 @@ class Table:
 
     def find(self, wanted: Name) -> int:
         """Return the position of a column, whatever the case and spacing of its name."""
-        if str(wanted) in self.names:
-            return self.names.index(str(wanted))
-        alike = [index for index, name in enumerate(self.names) if _key(name) == _key(wanted)]
-        if len(alike) == 1:
+        if str(wanted) in self._positions:
+            return self._positions[str(wanted)]
+        if len(alike := self._positions_by_key.get(_key(wanted), [])) == 1:
             return alike[0]
         names = listing(self.names, MAX_LISTED_COLUMNS)
         raise ValueError(f"no column {str(wanted)!r}; the columns are {names}")
+
+    @cached_property
+    def _positions_by_key(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for index, name in enumerate(self.names):
+            found[_key(name)].append(index)
+        return found
 
     def reason_to_leave_out(self, index: int) -> str:
         """Say what a column is instead of a measurement; "" if it is one."""
         if index not in self._reasons:
             self._reasons[index] = self.body.declared.get(index) or self._find_reason(index)
+            release_memory()
         return self._reasons[index]
 
     def _find_reason(self, index: int) -> str:
@@ -163,7 +176,7 @@ class Table:
         cells, numbers = self.body.columns[index], self.numbers[index]
         # pandas and R write no heading over a saved index.
         headings = self.body.headings
-        is_index = not any(map(str.strip, headings[: index + 1])) and any(headings)
+        is_index = not any(map(str.strip, islice(headings, index + 1))) and any(headings)
         if is_index and (numbers.values[self.rows] % 1 == 0).all():
             return ROW_LABELS
         return reason_to_leave_out(self.names[index], cells, numbers, self.rows)
@@ -387,8 +400,9 @@ def _key(name: Name) -> str:
 def _distinct_names(headings: list[str]) -> list[str]:
     names: dict[str, None] = {}
     for position, heading in enumerate(headings, 1):
-        printable = "".join(letter if letter.isprintable() else " " for letter in heading)
-        name = " ".join(printable.split()) or f"column_{position}"
+        if not heading.isprintable():
+            heading = "".join(letter if letter.isprintable() else " " for letter in heading)
+        name = " ".join(heading.split()) or f"column_{position}"
         while name in names:
             name = f"{name}_{position}"
         names[name] = None

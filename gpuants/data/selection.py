@@ -56,6 +56,7 @@ class Selection:
         for index in named or []:
             if index not in banned:
                 self._take_named(index, index in codes)
+        asked = set(named or [])
         for index in range(len(table.names)):
             if index == self._label:
                 self._left_out["the label"].append(index)
@@ -65,7 +66,7 @@ class Selection:
                 self._left_out[_EXCLUDED].append(index)
             elif named is None:
                 self._consider(index, index in codes)
-            elif index not in named:
+            elif index not in asked:
                 self._left_out[_NOT_ASKED].append(index)
 
     def _take_named(self, index: int, is_coded: bool) -> None:

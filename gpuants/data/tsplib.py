@@ -1,6 +1,6 @@
 """Read a symmetric travelling-salesman problem in the TSPLIB 95 format."""
 
-import gzip
+import io
 import re
 import zlib
 from pathlib import Path
@@ -9,10 +9,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gpuants.data.dataset import Dataset, TsplibSource
+from gpuants.data.limits import read_file
 
 # The length of a step of 1 in a coordinate. GEO is in kilometres, and 0.01 is a minute of arc.
 COORDINATE_TYPES = {"EUC_2D": 1.0, "CEIL_2D": 1.0, "ATT": 10**-0.5, "GEO": 185.5}
 _MAX_EXACT_INTEGER = 2**53  # In float64.
+_MEMORY_PER_BYTE = 16  # Each number becomes a Python object.
 # The triangle that each format lists row by row, as (NumPy function, offset from the diagonal).
 # One triangle's columns are the other's rows.
 _TRIANGLES = {
@@ -70,10 +72,10 @@ def read_tsplib(path: str | Path) -> Dataset:
     ((3, 2), {'metric': 'euc_2d'})
     """
     path = Path(path).expanduser()
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            return _parse(file.read(), path)
+        # One line may hold all the weights of a matrix.
+        content = read_file(path, is_text=False, memory_per_byte=_MEMORY_PER_BYTE)
+        return _parse(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read(), path)
     except (OSError, EOFError, zlib.error, ValueError) as error:
         raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
 

@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -12,11 +13,12 @@ FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
 SIGNED_NUMBER = "^ *[-+][$€£]?[0-9.,' \xa0\u202f]*(?:[eE][-+]?[0-9]+)? ?[%€]?$"
 
 
-def write_atomically(path: Path, content: bytes | bytearray) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """`content` may come in pieces."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

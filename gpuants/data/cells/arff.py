@@ -7,24 +7,27 @@ import pyarrow as pa
 
 from gpuants.data.cells.numbers import looks_numeric
 from gpuants.data.cells.sheet import CATEGORIES, DATES, TEXT, Sheet
+from gpuants.data.limits import check_memory
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"(?im)^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{[^}}]*|\w*)")
+_ATTRIBUTE = re.compile(rf"(?im)^[^\S\n]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{[^}}]*|\w*)")
 # A quoted value, a comment, a weight, a bare value, or the nothing between two commas.
-_TOKEN = re.compile(rf"{_QUOTED}|%.*|\{{[^}}]*\}}|[^\s,%][^\t,%{{]*|(?<=,)(?=\s*,)")
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|\{{[^{{}}]*\}}|[^\s,%][^\t,%{{]*|(?<=,)(?=\s*,)")
 _SPECIAL = re.compile(r"""['"%{\t]""")
 # Converters often declare a measurement as nominal, and list every value that it takes.
 _MAX_NUMBERED_CATEGORIES = 20
+_BYTES_PER_LETTER = 16  # Each value becomes a Python object.
 
 
 def read_arff(text: str) -> Sheet:
     """Parse an ARFF file. Row weights, if there are any, become a last column."""
-    start = re.search(r"(?im)^\s*@data\b", text)
+    start = re.search(r"(?im)^[^\S\n]*@data\b", text)
     if not start:
         raise ValueError("an ARFF file needs an @data line")
     attributes = _ATTRIBUTE.findall(text, 0, start.start())
     names = [_unquote(name) for name, _ in attributes]
     declared = {i: kind for i, (_, spec) in enumerate(attributes) if (kind := _declared(spec))}
+    check_memory("parsing it", _BYTES_PER_LETTER * len(text))
     rows, numbers = [], []
     lines = re.split(r"\r\n?|\n", text[start.end() :])
     for number, line in enumerate(lines, text.count("\n", 0, start.end()) + 1):

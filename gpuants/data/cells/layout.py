@@ -191,7 +191,9 @@ def find_other_rows(body: Body, numbers: list[Numbers]) -> dict[str, np.ndarray]
     first, last = np.flatnonzero(has_numbers)[[0, -1]]
     n_words = np.sum([column.unreadable[:first] for column in numeric], axis=0)
     below = np.arange(last + 1, count)
-    n_cells = np.sum([~is_blank(column[last + 1 :]) for column in body.columns], axis=0)
+    n_cells = np.zeros(len(below), int)
+    for column in body.columns if len(below) else ():
+        n_cells += ~is_blank(column[last + 1 :])
     return {
         "empty": empty,
         "units or subheadings": np.flatnonzero(n_words >= 2),
@@ -204,5 +206,6 @@ def _find_repeated_headers(body: Body, numeric: list[Numbers]) -> np.ndarray:
     """Return the rows that repeat the header, as in files that were joined end to end."""
     rows = np.flatnonzero(numeric[0].unreadable)
     for heading, cells in zip(body.headings, body.columns, strict=True):
-        rows = rows[as_mask(pc.equal(pc.utf8_ltrim(cells.take(rows), "\ufeff"), heading))]
+        if len(rows):
+            rows = rows[as_mask(pc.equal(pc.utf8_ltrim(cells.take(rows), "\ufeff"), heading))]
     return rows

@@ -2,17 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuants.data.cells.sheet import as_mask, sample_cells
+from gpuants.data.cells.sheet import as_mask, column_groups, end_to_end, sample_cells
+from gpuants.data.cells.spill import release_memory
 
 DECIMALS = {"point": ".", "comma": ","}
 _MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "н/д", "缺失")
@@ -45,9 +45,6 @@ _PLAIN_FORMS = str.maketrans(
 )
 _MIN_NUMERIC_SHARE = 0.2  # A column with fewer numbers is text, and is not parsed.
 _FIRST_CELLS = 1000  # These usually prove the decimal mark, which saves a pass over the rest.
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +92,6 @@ def without_flags(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(column, _FLAGGED, r"\1")
 
 
-def for_each_column(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """Map `function` over threads. Arrow and NumPy release the GIL, so they share the cores."""
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return list(pool.map(function, items))
-
-
 def read_numbers(
     columns: list[pa.Array],
     *,
@@ -118,52 +109,86 @@ def read_numbers(
     if decimal not in (None, *DECIMALS):
         raise ValueError(f"data.decimal must be point or comma; got {decimal!r}")
     missing_marks = pa.array([*MISSING, *map(str, na_values)], pa.large_string())
-    drafts = for_each_column(lambda column: _Draft(column, missing_marks), columns)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow and NumPy release the GIL.
+        grouped = pool.map(partial(_drafts, missing_marks=missing_marks), column_groups(columns))
+        parts = [(draft, place) for each in grouped for draft in each for place in draft.places]
     # A stored number says nothing about how the text beside it was typed.
     proven = {
-        index: DECIMALS[decimal] if decimal else draft.proven_mark()
-        for index, draft in enumerate(drafts)
+        index: DECIMALS[decimal] if decimal else draft.proven_marks[place]
+        for index, (draft, place) in enumerate(parts)
         if index not in stored_as_numbers
     }
     in_file = set(proven.values()) - {""}
     shared = in_file.pop() if len(in_file) == 1 else ""
     codes = [value for value in na_values if isinstance(value, int | float)]
     results = []
-    for index, draft in enumerate(drafts):
+    for index, (draft, place) in enumerate(parts):
         hints = {shared, expected_marks.get(index, "")} - {""}
         mark = proven.get(index) or (hints.pop() if len(hints) == 1 else "")
-        ambiguous_at = None
-        is_open = index in proven and not mark and len(draft.marked) > 0
-        if is_open and (either := _matches(draft.digits, _EITHER)).any():
+        missing, ambiguous_at = draft.missing[place], None
+        if index in proven and not mark and (either := draft.either[place]).any():
             # Between commas a point is decimal, unless whole numbers stand beside it: 987, 1.234.
-            if comma_separated and draft.plain is not None and (either | draft.missing).all():
+            if comma_separated and not draft.commas[place].any() and (either | missing).all():
                 mark = "."
             else:
                 ambiguous_at = int(either.argmax())
-        values = draft.values(mark if mark and index in proven else ".")
-        coded = np.isin(values, codes)
-        values[coded] = np.nan
-        results.append(Numbers(values, draft.missing | coded, draft.unit, mark, ambiguous_at))
+        values = draft.values(mark if mark and index in proven else ".")[place]
+        if codes:
+            coded = np.isin(values, codes)
+            values, missing = np.where(coded, np.nan, values), missing | coded
+        results.append(Numbers(values, missing, draft.unit, mark, ambiguous_at))
+        release_memory()
     return results
 
 
-class _Draft:
-    """A column reduced to signs, digits and marks; null where there is no number."""
+def _drafts(columns: list[pa.Array], missing_marks: pa.Array) -> list["_Draft"]:
+    """Return one draft for all these columns if they hold bare numbers, or else one for each."""
+    draft = _Draft(columns, missing_marks)
+    if len(columns) > 1 and not draft.is_bare:
+        return [_Draft([column], missing_marks) for column in columns]
+    release_memory()
+    return [draft]
 
-    def __init__(self, column: pa.Array, missing_marks: pa.Array) -> None:
-        trimmed = pc.utf8_trim_whitespace(column)
+
+class _Draft:
+    """Columns end to end, reduced to signs, digits and marks; null where there is no number.
+
+    Its NumPy arrays have a row for each column.
+    """
+
+    def __init__(self, columns: list[pa.Array], missing_marks: pa.Array) -> None:
+        self.places, self._height = range(len(columns)), len(columns[0])
+        self.digits, self.unit = end_to_end(columns), ""
+        self.is_bare = True
+        self._values: dict[str, np.ndarray] = {}
+        if self._is_all_numbers(missing_marks):
+            self.missing = np.zeros((len(columns), self._height), bool)
+            return
+        trimmed = pc.utf8_trim_whitespace(self.digits)
         missing = pc.is_in(trimmed, missing_marks)
-        self.missing, self.unit = as_mask(missing), ""
-        self.digits = pc.if_else(missing, None, trimmed) if self.missing.any() else trimmed
-        self.plain: np.ndarray | None = None
+        self.missing = self._by_column(as_mask(missing))
+        if self.missing.any() or not trimmed.equals(self.digits):
+            self.digits = pc.if_else(missing, None, trimmed)
         sample = sample_cells(trimmed, np.flatnonzero(~self.missing))
         if sum(map(looks_numeric, sample)) <= _MIN_NUMERIC_SHARE * len(sample):
-            self.digits = pa.nulls(len(column), column.type)
-        try:
-            self.plain = _to_floats(self.digits)
-        except pa.ArrowInvalid:
-            if not pc.all(pc.match_substring_regex(self.digits, rf"^-?{_DIGITS}$")).as_py():
-                self._strip_units()
+            self.digits, self.is_bare = pa.nulls(len(trimmed), trimmed.type), not sample
+        if (plain := _plain_floats(self.digits)) is not None:
+            self._values["."] = self._by_column(plain)
+            return
+        self.is_bare = pc.all(pc.match_substring_regex(self.digits, rf"^-?{_DIGITS}$")).as_py()
+        if not self.is_bare and len(columns) == 1:
+            self._strip_units()
+
+    def _is_all_numbers(self, missing_marks: pa.Array) -> bool:
+        """Read the usual column, which needs no copy of its text, and say whether it is one."""
+        plain = _plain_floats(self.digits)
+        if plain is None or np.isnan(plain).any():
+            return False
+        has_own_marks = len(missing_marks) > len(MISSING)
+        if has_own_marks and pc.any(pc.is_in(self.digits, missing_marks)).as_py():
+            return False
+        self._values["."] = self._by_column(plain)
+        return True
 
     def _strip_units(self) -> None:
         cells = self.digits
@@ -176,7 +201,7 @@ class _Draft:
         nothing = pa.scalar("", cells.type)
         units = pc.binary_join_element_wise(before, after, nothing)
         counts = pc.value_counts(units.drop_null()).to_pylist()
-        self.unit = max(counts, key=lambda entry: entry["counts"])["values"]
+        self.unit = max(counts, key=lambda entry: entry["counts"])["values"] if counts else ""
         negative = pc.or_(pc.is_in(sign, pa.array(["-", "("])), pc.equal(late_sign, "-"))
         signs = pc.if_else(negative, pa.scalar("-", cells.type), nothing)
         # 5 mi among kilometres is not a number that we can use, but a bare 0 is.
@@ -184,36 +209,59 @@ class _Draft:
         self.digits = pc.if_else(usable, pc.binary_join_element_wise(signs, digits, nothing), None)
 
     @cached_property
-    def marked(self) -> pa.Array:
-        """The cells that have a point or a comma."""
-        return _with_marks(self.digits)
+    def either(self) -> np.ndarray:
+        """Mark the cells whose mark could be decimal or thousands."""
+        return self._matches(self.digits, _EITHER)
 
-    def proven_mark(self) -> str:
-        """Return the mark that most cells need to be numbers at all; "" if none needs one."""
-        for is_sample in (True, False):
-            cells = _with_marks(self.digits[:_FIRST_CELLS]) if is_sample else self.marked
-            point, comma = (_matches(cells, _VALID[mark]) for mark in ".,")
-            points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-            if points or commas:
-                return "." if points >= commas else ","
-        return ""
+    @cached_property
+    def commas(self) -> np.ndarray:
+        """Mark the cells that have a comma."""
+        return self._matches(self.digits, ",")
+
+    @cached_property
+    def proven_marks(self) -> list[str]:
+        """For each column, the mark that most cells need to be numbers at all; "" if none does."""
+        first = self._marks_in(min(self._height, _FIRST_CELLS))
+        if all(first) or self._height <= _FIRST_CELLS:
+            return first
+        return [
+            early or late for early, late in zip(first, self._marks_in(self._height), strict=True)
+        ]
+
+    def _marks_in(self, n_rows: int) -> list[str]:
+        cells = end_to_end([self.digits.slice(at * self._height, n_rows) for at in self.places])
+        if not pc.any(
+            pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
+        ).as_py():
+            return [""] * len(self.places)
+        point, comma = (self._matches(cells, _VALID[mark]) for mark in ".,")
+        points, commas = (point & ~comma).sum(axis=1), (comma & ~point).sum(axis=1)
+        return np.where(commas > points, ",", np.where(points > 0, ".", "")).tolist()
 
     def values(self, mark: str) -> np.ndarray:
         """Return the numbers, taking `mark` as the decimal mark."""
-        if self.plain is not None and (mark == "." or not self.digits.drop_null()):
-            return self.plain
-        cells = pc.if_else(pc.match_substring_regex(self.digits, _VALID[mark]), self.digits, None)
-        for grouping in ",' " if mark == "." else ".' ":
-            cells = pc.replace_substring(cells, grouping, "")
-        return _to_floats(pc.replace_substring(cells, ",", "."))
+        if mark not in self._values:
+            is_valid = pc.match_substring_regex(self.digits, _VALID[mark])
+            cells = pc.if_else(is_valid, self.digits, None)
+            for grouping in ",' " if mark == "." else ".' ":
+                cells = pc.replace_substring(cells, grouping, "")
+            self._values[mark] = self._by_column(_to_floats(pc.replace_substring(cells, ",", ".")))
+        return self._values[mark]
+
+    def _matches(self, cells: pa.Array, pattern: str) -> np.ndarray:
+        return self._by_column(as_mask(pc.match_substring_regex(cells, pattern)))
+
+    def _by_column(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(self.places), -1)
 
 
-def _with_marks(cells: pa.Array) -> pa.Array:
-    return cells.filter(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ",")))
-
-
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return as_mask(pc.match_substring_regex(cells, pattern))
+def _plain_floats(cells: pa.Array) -> np.ndarray | None:
+    """Return the numbers if all are written as a program would write them, and else None."""
+    try:
+        _to_floats(cells[:_FIRST_CELLS])  # Arrow goes on after a bad cell, and slowly.
+        return _to_floats(cells)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _to_floats(cells: pa.Array) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A file's cells as text, before anything is decided about them."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ CATEGORIES = "declared as categories"
 DATES = "dates"
 ROW_LABELS = "row labels"
 TEXT = "text"
+_MAX_GROUP_COLUMNS, _MAX_GROUP_CELLS = 64, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,17 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
 
 
+def cell_text(cell: object) -> str:
+    """Write a stored value as a spreadsheet would show it."""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, bytes):
+        return cell.decode() if cell.isascii() and cell.decode().isprintable() else cell.hex()
+    if isinstance(cell, datetime):
+        return cell.isoformat(" ")
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
 def as_mask(flags: pa.Array) -> np.ndarray:
     """Convert Arrow booleans to NumPy, with null as False."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
@@ -41,16 +54,28 @@ def as_mask(flags: pa.Array) -> np.ndarray:
 
 def is_blank(column: pa.Array) -> np.ndarray:
     """Mark the cells that hold only white space."""
-    return as_mask(pc.equal(pc.utf8_trim_whitespace(column), ""))
+    return pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() == 0
 
 
 def blank_rows(columns: list[pa.Array]) -> np.ndarray:
     """Return the positions of the rows that have nothing in any column."""
     rows = np.flatnonzero(is_blank(columns[0]))
-    for column in columns[1:]:
+    for group in column_groups(columns[1:]):
         if len(rows):
-            rows = rows[is_blank(column.take(rows))]
+            cells = end_to_end([column.take(rows) for column in group])
+            rows = rows[is_blank(cells).reshape(len(group), -1).all(axis=0)]
     return rows
+
+
+def column_groups(columns: list[pa.Array]) -> list[list[pa.Array]]:
+    """Group short columns, to be joined end to end: a call to Arrow costs as much as 500 cells."""
+    n_rows = max(1, len(columns[0])) if columns else 1
+    count = min(_MAX_GROUP_COLUMNS, 1 + _MAX_GROUP_CELLS // n_rows)
+    return [columns[first : first + count] for first in range(0, len(columns), count)]
+
+
+def end_to_end(columns: list[pa.Array]) -> pa.Array:
+    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
 
 
 def sample_cells(column: pa.Array, rows: np.ndarray, count: int = 50) -> list[str]:

@@ -2,11 +2,9 @@
 
 import codecs
 import csv
-import gzip
 import io
 import math
 import re
-import shutil
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -20,18 +18,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset
 
-from gpuants.data.cells.files import (
-    SEPARATORS,
-    as_text,
-    detect_encoding,
-    ending_of,
-    from_arrow,
-    is_workbook,
-    read_delimited,
-    separator_mark,
-)
+from gpuants.data.cells.delimited import SEPARATORS, detect_encoding, read_delimited, separator_mark
+from gpuants.data.cells.files import as_text, ending_of, from_arrow, is_workbook
 from gpuants.data.cells.layout import find_body
 from gpuants.data.cells.sheet import HEAD_ROWS, Sheet
+from gpuants.data.limits import file_blocks
 from gpuants.data.reader import ReadOptions
 
 PART_CELLS, PART_BYTES = 2**21, 2**24
@@ -232,8 +223,8 @@ class _Lines(Piece):
 def _unpacked(path: Path, scratch: Path) -> Path:
     if path.suffix.lower() != ".gz":
         return path
-    with gzip.open(path) as packed, (scratch / path.stem).open("wb") as plain:
-        shutil.copyfileobj(packed, plain)
+    with (scratch / path.stem).open("wb") as plain:
+        plain.writelines(file_blocks(path))
     return scratch / path.stem
 
 

@@ -1,6 +1,7 @@
 """labels.csv: the input's rows as they were typed, with a cluster beside each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,14 @@ import pyarrow.compute as pc
 
 from gpuants.data.categories import read_category
 from gpuants.data.cells.files import as_text
+from gpuants.data.cells.sheet import column_groups, end_to_end
+from gpuants.data.cells.spill import release_memory
 from gpuants.data.dataset import Column, Dataset, Source
 from gpuants.study.files import FORMULA, SIGNED_NUMBER, write_atomically
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # Without it, Excel reads UTF-8 as the local code page.
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE, _MIN_ROWS_AT_ONCE = 250_000, 100
+_TRIAL_CELLS = 100
 
 
 def source_of(dataset: Dataset) -> Source:
@@ -74,27 +78,30 @@ def write_labels(
     clusters = np.array(sorted(names))
     codes = pa.array(clusters.searchsorted(labels), mask=labels < 0)
     texts = {"cluster": clusters, "cluster_name": [names[cluster] for cluster in clusters]}
-    added = {
-        heading: _safe(as_text(pa.array(values)), separator).take(codes)
-        for heading, values in texts.items()
-    }
-    for heading, values in more.items():
-        # In a file of decimal commas, Excel would take 1.234 for a thousand.
-        added[heading] = pc.replace_substring(as_text(values), ".", _decimal_mark(source))
+    cells_by_cluster = [_safe(as_text(pa.array(each)), separator) for each in texts.values()]
     places = np.full(len(source.row_numbers), -1)
     places[source.used_rows] = np.arange(len(labels))
-    headings, safe_columns = list(source.headings), []
-    for heading, cells in added.items():
+    headings = list(source.headings)
+    for heading in (*texts, *more):
         headings.append(unused_name(heading, headings))
-        is_whole = len(labels) == len(places)
-        spread = cells if is_whole else cells.take(pa.array(places, mask=places < 0))
-        safe_columns.append(spread.fill_null(""))
-    content = bytearray(_BYTE_ORDER_MARK)
-    header = [as_text(pa.array([heading])) for heading in headings]
-    for columns, ready in ((header, []), (source.columns, safe_columns)):
-        for piece in _lines(columns, ready, separator):
-            content += piece
-    write_atomically(path, content)
+
+    def lines_of(rows: slice) -> pa.Buffer:
+        used = pa.array(places[rows], mask=places[rows] < 0)
+        added = [cells.take(codes.take(used)) for cells in cells_by_cluster]
+        for values in more.values():
+            # In a file of decimal commas, Excel would take 1.234 for a thousand.
+            added.append(
+                pc.replace_substring(as_text(values.take(used)), ".", _decimal_mark(source))
+            )
+        own = _safe_columns([column[rows] for column in source.columns], separator)
+        lines = _lines(own + list(map(as_text, added)), separator)
+        release_memory()
+        return lines
+
+    header = separator.join(_safe(as_text(pa.array(headings)), separator).to_pylist())
+    step = max(_MIN_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(headings))
+    pieces = (lines_of(slice(start, start + step)) for start in range(0, len(places), step))
+    write_atomically(path, chain([_BYTE_ORDER_MARK, f"{header}\r\n".encode()], pieces))
 
 
 def unused_name(name: str, headings: list[str]) -> str:
@@ -108,18 +115,19 @@ def _decimal_mark(source: Source) -> str:
     return "," if source.separator == ";" and "." not in source.decimals else "."
 
 
-def _lines(columns: list[pa.Array], ready: list[pa.Array], separator: str) -> Iterator[pa.Buffer]:
-    """Arrow's own writer quotes every text cell, and pandas' is several times slower.
+def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
+    """Arrow's own writer quotes every text cell, and pandas' is several times slower."""
+    lines = _join(*columns[:-1], _join(columns[-1], "\r\n"), between=separator)
+    _, offsets, characters = lines.buffers()
+    return characters[: int(np.frombuffer(offsets, np.int64)[len(lines)])]
 
-    The `ready` columns follow the others, and need no quoting.
-    """
-    step = 1 + _CELLS_AT_ONCE // len(columns)
-    for start in range(0, len(columns[0]), step):
-        cells = [_safe(column[start : start + step], separator) for column in columns]
-        cells += [column[start : start + step] for column in ready]
-        lines = _join(_join(*cells, between=separator), "\r\n")
-        _, offsets, characters = lines.buffers()
-        yield characters[: int(np.frombuffer(offsets, np.int64)[len(lines)])]
+
+def _safe_columns(columns: list[pa.Array], separator: str) -> list[pa.Array]:
+    safe, height = [], len(columns[0])
+    for group in column_groups(columns):
+        cells = _safe(end_to_end(group), separator)
+        safe += [cells.slice(place * height, height) for place in range(len(group))]
+    return safe
 
 
 def _safe(cells: pa.Array, separator: str) -> pa.Array:
@@ -134,6 +142,7 @@ def _safe(cells: pa.Array, separator: str) -> pa.Array:
 
 def _are_numbers(cells: pa.Array) -> bool:
     try:
+        cells[:_TRIAL_CELLS].cast(pa.float64())  # Arrow goes on after a bad cell, and slowly.
         return pc.all(pc.is_finite(cells.cast(pa.float64()))).as_py()
     except pa.ArrowInvalid:
         return False
