@@ -1,9 +1,12 @@
 """A run on a file that is read in blocks: when that happens, and what it cannot do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +18,16 @@ from gpuants.engine.streaming.fit import needs_all_rows
 from gpuants.memory import free_host_memory
 from gpuants.study.job import TABLE_LOADER, Job, Run, build_estimator
 
+if TYPE_CHECKING:
+    from gpuants.data.model import Model
+    from gpuants.study.large.passes import LargeTable, Reader
+
 _SHARE_OF_MEMORY = 0.5  # A table that would take more is streamed, if its run can be.
 _WHAT_WORKS = (
     "On blocks, method=ant_kmeans (euclidean or cosine) and method=ant_kmedoids (euclidean, "
     "manhattan, chebyshev, minkowski or cosine) work"
 )
-_OF_ALL_ROWS = ("model", "route", "report.replay", "report.gif", "data.weight", "data.demand")
+_OF_ALL_ROWS = ("route", "report.replay", "report.gif", "data.demand")
 
 
 class LargeRun(NamedTuple):
@@ -69,33 +76,64 @@ def is_large(request: Request, job: Job) -> bool:
 
 def run_large(request: Request, job: Job, command: str, folder: Path) -> LargeRun:
     """Fit, and write all the files but metrics.json."""
+    from gpuants.data.large.totals import scaled_as_all_rows
+    from gpuants.data.reader import ReadOptions
     from gpuants.report.large.report import LargeReport
     from gpuants.report.segmentation import Segmentation
-    from gpuants.study.large.passes import LargeTable
-    from gpuants.study.large.workers import workers_at
+    from gpuants.study.large.clusters import fit_rows, read_for_fit
+    from gpuants.study.large.passes import Reader
 
     if job.device != "auto":
         select_device(job.device)  # A missing card is reported before a long read.
     asked, job, options = job, _on_blocks(job), request.settings("report")
-    shared = [Path(str(job.data["path"])).absolute(), folder.absolute()]
-    with (
-        TemporaryDirectory(dir=folder.absolute(), ignore_cleanup_errors=True) as scratch,
-        workers_at(request.settings("dask.address"), shared) as workers,
-    ):
-        print(f"Reading {shared[0].name} in blocks, on {workers.description}.", flush=True)
-        if job is not asked:
-            print("On blocks, method=auto is ant_kmeans: it chooses k, and finds round clusters.")
-        table = LargeTable(job, workers, Path(scratch), progress_of)
-        sample = table.sample
+    if job is not asked:
+        print("On blocks, method=auto is ant_kmeans: it chooses k, and finds round clusters.")
+    reading = ReadOptions.from_settings(job.loader_arguments)
+    reader = Reader(_path_of(job), reading, partial(read_for_fit, job), job.seed)
+    with _large_table(request, reader, folder) as table:
+        sample = scaled_as_all_rows(table.sample, table.moments)
         size = f"{table.n_used:,} rows x {len(sample.features)} features"
         scale = sample.scaling.kind if sample.scaling else job.scale
         print(f"Data: {sample.name}, {size}, scale={scale}.")
         print(*sample.notes, sep="\n", flush=True)
-        run, totals = table.fit(build_estimator(job, sample, single_run=True))
+        run, totals = fit_rows(table, sample, job, build_estimator(job, sample, single_run=True))
         run = replace(run, options=options, command=command)
         report = LargeReport(run, table, totals)
         names = Segmentation(report).rename(options["names"] or {}).names
         return LargeRun(job, run, table.n_used, report.write_all(folder, names))
+
+
+def assign_large(request: Request, job: Job, model: "Model", folder: Path) -> str:
+    """Write the files of `model=`, and return a few lines about them."""
+    from gpuants.data.later import later_options, read_later_file
+    from gpuants.report.large.assignment import LargeAssignment
+    from gpuants.study.large.clusters import assign_rows
+    from gpuants.study.large.passes import Reader
+
+    path, settings = _path_of(job), job.loader_arguments
+    options, _ = later_options(model, settings, path)
+    reader = Reader(
+        path, options, lambda sheet: read_later_file(model, settings | {"path": sheet}), job.seed
+    )
+    with _large_table(request, reader, folder) as table:
+        return LargeAssignment(model, table, assign_rows(table, model)).write(folder)
+
+
+@contextmanager
+def _large_table(request: Request, reader: "Reader", folder: Path) -> Iterator["LargeTable"]:
+    from gpuants.study.large.passes import LargeTable
+    from gpuants.study.large.workers import workers_at
+
+    with (
+        TemporaryDirectory(dir=folder.absolute(), ignore_cleanup_errors=True) as scratch,
+        workers_at(request.settings("dask.address"), [reader.path, folder.absolute()]) as workers,
+    ):
+        print(f"Reading {reader.path.name} in blocks, on {workers.description}.", flush=True)
+        yield LargeTable(reader, workers, Path(scratch), progress_of)
+
+
+def _path_of(job: Job) -> Path:
+    return Path(str(job.data["path"])).absolute()
 
 
 def _on_blocks(job: Job) -> Job:
@@ -110,6 +148,8 @@ def _obstacle(request: Request, job: Job) -> str | None:
     for key in _OF_ALL_ROWS:
         if request.settings(key):
             return f"{key}="
+    if request.settings("model") is not None:
+        return None
     estimator: Any = build_estimator(_on_blocks(job), Dataset("", np.empty((0, 0)), []), True)
     found = needs_all_rows(estimator)
     return f"method={job.method_name}" if found == type(estimator).__name__ else found

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpuants.backend.device import select_device
 from gpuants.cli.grid import expand_jobs
-from gpuants.cli.large import is_large, run_large
+from gpuants.cli.large import assign_large, is_large, run_large
 from gpuants.cli.request import Request
 from gpuants.cli.terminal import device_line, progress_of
 from gpuants.data.dataset import Dataset
@@ -52,17 +52,17 @@ def run_single(request: Request, command: str, folder: Path, inputs: list[Path])
         raise ValueError("route=true adds routes to a clustering, so not to a tour or to model=")
     if route and "places" in job.data and job.data["places"] is None:
         job = replace(job, data=job.data | {"places": IF_ANY})
+    if request.settings("model") is not None:
+        if _is_watched(options):
+            raise ValueError("model= runs no colony, so it takes no report.replay or report.gif")
+        print(_apply(request, job, folder))
+        return None
     if is_large(request, job):
         FigureSettings.from_config(options)
         job, run, n_rows, summary = run_large(request, job, command, folder)
         metrics = _write_metrics(run, job, folder, n_rows)
         print(summary)
         return _score(request, metrics)
-    if (model := request.settings("model")) is not None:
-        if _is_watched(options):
-            raise ValueError("model= runs no colony, so it takes no report.replay or report.gif")
-        _apply(request.absolute(model), job, folder, options["names"])
-        return None
     FigureSettings.from_config(options)  # A typo must not cost a long fit.
     run, replay = _fit(job, options, command, route)
     metrics = _write(run, job, folder)
@@ -78,15 +78,19 @@ def _score(request: Request, metrics: dict[str, Any]) -> float | None:
     return next((metrics[name] for name in ranked_by if metrics.get(name) is not None), None)
 
 
-def _apply(model: Path, job: Job, folder: Path, names: Any) -> None:
+def _apply(request: Request, job: Job, folder: Path) -> str:
+    from gpuants.data.model import read_model
     from gpuants.report.segmentation import Segmentation
 
     if "path" not in job.data:
         raise ValueError("model= assigns the rows of a file: add data.path=FILE")
-    options, segments = job.loader_arguments, Segmentation.load(model).rename(names or {})
+    model = read_model(request.absolute(request.settings("model")))
+    segments = Segmentation(model).rename(request.settings("report.names") or {})
+    if is_large(request, job):
+        return assign_large(request, job, replace(model, names=segments.names), folder)
+    options = job.loader_arguments
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The notes say it.
-        assignment = segments.assign(options.pop("path"), **options)
-    print(assignment.write(folder))
+        return segments.assign(options.pop("path"), **options).write(folder)
 
 
 def _is_watched(options: dict[str, Any]) -> bool:

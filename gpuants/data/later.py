@@ -1,6 +1,7 @@
 """Read a later file as a model's own file was read, and name the columns that have changed."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -44,12 +45,7 @@ def read_later_file(model: Model, settings: Mapping[str, object]) -> Dataset:
     if settings.get("missing") == "impute" and not impute:
         raise ValueError("the model has no fill values; make it with data.missing=impute")
     origin, path, name = locate_table(cast(TableLike, settings["path"]))
-    given = ReadOptions.from_settings(settings).given()
-    kept = {option: value for option, value in model.options.items() if option not in given}
-    if path is None or not is_workbook(path):
-        kept.pop("sheet", None)
-    codes = as_list(model.options.get("na_values")) + as_list(given.get("na_values"))
-    options = ReadOptions.from_settings(kept | given | {"na_values": codes})
+    options, kept = later_options(model, settings, path)
     as_fit = ", ".join(f"data.{option}={value}" for option, value in kept.items())
     marks = {
         feature: each.decimal for feature, each in zip(model.features, model.columns, strict=False)
@@ -73,6 +69,18 @@ def read_later_file(model: Model, settings: Mapping[str, object]) -> Dataset:
         *_changes(model, X, source),
     ]
     return Dataset(name, X, model.features, source=source, path=path, notes=notes)
+
+
+def later_options(
+    model: Model, settings: Mapping[str, object], path: Path | None
+) -> tuple[ReadOptions, dict[str, object]]:
+    """Return how to read a later file, and which of those options are the fit's."""
+    given = ReadOptions.from_settings(settings).given()
+    kept = {option: value for option, value in model.options.items() if option not in given}
+    if path is None or not is_workbook(path):
+        kept.pop("sheet", None)
+    codes = as_list(model.options.get("na_values")) + as_list(given.get("na_values"))
+    return ReadOptions.from_settings(kept | given | {"na_values": codes}), kept
 
 
 def is_caution(note: str) -> bool:

@@ -29,6 +29,7 @@ Name = str | int
 TableLike: TypeAlias = str | Path | pd.DataFrame | Sheet
 MAX_LISTED_COLUMNS = 40
 IMPUTE_HINT = " data.missing=impute fills the gaps."
+NOT_DATA, NAMED_LIKE_SUMMARY = "Not data, so not used", "Named like a summary"
 UNSEEN = "The model has not seen"
 _MAX_LISTED_ROWS, _MAX_LISTED_GAPS, _MAX_SHOWN_LETTERS = 5, 4, 80
 _MIN_MATRIX_ROWS = 3
@@ -92,7 +93,8 @@ class Table:
         self.rows = np.arange(len(self.body.row_numbers))
         is_typed = sheet.names is not None and not sheet.separator
         if not is_typed:
-            self._leave_out_rows(find_other_rows(self.body, self.numbers))
+            numeric = [column for column in self.numbers if column.is_numeric]
+            self._leave_out_rows(find_other_rows(self.body, numeric))
         self.matrix_start = self._find_distance_matrix()
         if options.totals == "drop" and not is_typed and self.matrix_start is None:
             self._leave_out_totals()
@@ -122,7 +124,7 @@ class Table:
         for kind, rows in by_kind.items():
             if len(rows):
                 self.rows = np.setdiff1d(self.rows, rows, assume_unique=True)
-                self.notes.append(f"Not data, so not used: {self._rows(rows)} ({kind}).")
+                self.notes.append(f"{NOT_DATA}: {self._rows(rows)} ({kind}).")
         if not len(self.rows):
             raise ValueError("the table has no rows of data")
 
@@ -131,7 +133,7 @@ class Table:
         self._leave_out_rows({"totals; data.totals=keep uses them": totals})
         if len(doubtful):
             self.notes.append(
-                f"Named like a summary, but used, as the numbers do not bear that out: "
+                f"{NAMED_LIKE_SUMMARY}, but used, as the numbers do not bear that out: "
                 f"{self._rows(doubtful)}."
             )
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpuants.data.dataset import Dataset
 from gpuants.data.features import listing
 from gpuants.data.later import is_caution
-from gpuants.data.model import Model
+from gpuants.data.model import Model, Nearest
 from gpuants.report.page import Section, framed, page_text, write_page
 from gpuants.report.segments import tables
 from gpuants.report.segments.drift import MIN_SHIFT, compare_columns
@@ -92,14 +92,7 @@ class Assignment:
 
     def write(self, folder: Path) -> str:
         """Write the files of `save` straight into a folder, and return a few lines about them."""
-        found = self._found
-        more = {
-            "cluster_distance": _rounded(found.distances),
-            "runner_up": pa.array(found.runners_up, mask=found.runners_up < 0),
-            "runner_up_distance": _rounded(found.runner_up_distances),
-        }
-        write_labels(folder / "labels.csv", self._source, found.clusters, self._model.names, more)
-        files = f"{about_labels(self._source)} It also has each row's distance and runner-up."
+        files = self._write_labels(folder)
         write_page(folder / "report.html", self._title(), self._sections([files]))
         return f"{self}\n{files}\nreport.html compares these rows with the fit's."
 
@@ -117,8 +110,14 @@ class Assignment:
     def _repr_html_(self) -> str:
         return framed(page_text(self._title(), self._sections([])))
 
+    def _write_labels(self, folder: Path) -> str:
+        found = self._found
+        more = distance_columns(found, float(np.median(found.distances)))
+        write_labels(folder / "labels.csv", self._source, found.clusters, self._model.names, more)
+        return f"{about_labels(self._source)} It also has each row's distance and runner-up."
+
     def _title(self) -> str:
-        rows = counted(len(self._found.clusters), "row")
+        rows = counted(int(self.shares["rows"].sum()), "row")
         return f"{self._dataset.name}: {rows} assigned to {len(self.shares)} clusters"
 
     def _largest(self, count: int) -> pd.DataFrame:
@@ -149,7 +148,7 @@ class Assignment:
             own = found.clusters == row.Index
             change = "" if np.isnan(row.fit_share) else f"{100 * (row.share - row.fit_share):+.1f}"
             texts = [f"{row.rows:,}", size_share(row.share), _fit_share(row.fit_share), change]
-            if row.rows:
+            if own.any():
                 texts += [readable(np.median(found.distances[own])), percent(is_close[own].mean())]
             cells = tables.cells(map(escape, texts), "number")
             rows.append(tables.named(row.Index, self._model.names) + cells)
@@ -178,12 +177,20 @@ class Assignment:
         return Section("Drift", text, html=tables.table(head, rows))
 
 
+def distance_columns(found: Nearest, usual_distance: float) -> dict[str, pa.Array]:
+    """What the labels' file has after each row's cluster."""
+    return {
+        "cluster_distance": _rounded(found.distances, usual_distance),
+        "runner_up": pa.array(found.runners_up, mask=found.runners_up < 0),
+        "runner_up_distance": _rounded(found.runner_up_distances, usual_distance),
+    }
+
+
 def _fit_share(share: float) -> str:
     return "" if np.isnan(share) else size_share(share)
 
 
-def _rounded(distances: np.ndarray) -> pa.Array:
+def _rounded(distances: np.ndarray, usual: float) -> pa.Array:
     """Round to a few digits of the usual distance. A row without a runner-up gets null."""
-    usual = np.median(distances)
     digits = _DISTANCE_DIGITS - (int(np.floor(np.log10(usual))) if 0 < usual < np.inf else 0)
     return pa.array(distances.round(digits), mask=~np.isfinite(distances))

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpuants import Segmentation
-from gpuants.data.large import pieces
+from gpuants import AntKMeans, Segmentation, segment
+from gpuants.data.large import pieces, sample
 from gpuants.engine.streaming import fit
 from gpuants.report.large.report import LargeReport
-from gpuants.study.large import passes
 
 N_ROWS = 6000
 
@@ -19,7 +18,7 @@ N_ROWS = 6000
 def _thousands_are_many(monkeypatch):
     monkeypatch.setattr(pieces, "PART_BYTES", 100_000)
     monkeypatch.setattr(pieces, "PART_CELLS", 8000)
-    monkeypatch.setattr(passes, "SAMPLE_ROWS", 600)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 600)
     monkeypatch.setattr(fit, "MIN_SAMPLE_ROWS", 600)
     monkeypatch.setattr(fit, "_ROWS_PER_CLUSTER", 150)
 
@@ -101,6 +100,41 @@ def test_a_parquet_folder_gives_parquet_here_and_on_a_cluster(command, shops, cl
 
 
 @pytest.mark.usefixtures("quick")
+def test_weights_count_here_and_on_a_cluster(command, shops, cluster):
+    shops["visits"] = np.where(shops["plan"] == "free", 50.5, 1)
+    shops.loc[[3, 4000], "visits"] = np.nan, 0
+    shops.drop(columns="note").to_csv("shops.csv", index=False)
+    line = "data.path=shops.csv data.weight=visits data.n_clusters=3 data.columns=[sales,staff]"
+    for where in ("stream=true", f"dask.address={cluster.scheduler_address}"):
+        folder = command(f"{line} data.scale=none {where}").folder
+        labels = pd.read_csv(folder / "labels.csv")
+        assert labels.index[labels["cluster"].isna()].tolist() == [3, 17, 5990]
+        X, weights = labels.dropna()[["sales", "staff"]], labels.dropna()["visits"]
+        best = AntKMeans(3, random_state=0).fit(X, sample_weight=weights).cost_
+        assert read_json(folder / "metrics.json")["cost"] == pytest.approx(best, rel=1e-3)
+    shops.loc[5000, "visits"] = -1
+    shops.to_csv("shops.csv", index=False)
+    error = command(f"{line} stream=true", status=1).err
+    assert "row 5002, column 'visits': '-1.0' is negative" in error
+
+
+def test_a_saved_model_assigns_a_large_file_as_it_does_a_small_one(command, shops, cluster):
+    segment(shops[::20], n_clusters=3).save("fit")
+    shops.loc[5000, "plan"] = "gift"
+    shops.to_csv("shops.csv", index=False)
+    shops.to_parquet("shops.parquet", row_group_size=1500)
+    line = "model=fit 'report.names=[A,B,C]'"
+    whole, cut = (command(f"{line} data.path=shops.csv stream={is_on}") for is_on in (False, True))
+    assert (cut.folder / "labels.csv").read_bytes() == (whole.folder / "labels.csv").read_bytes()
+    assert whole.out[whole.out.index("shops.csv: 5,998 rows") :].split("labels.csv")[0] in cut.out
+    assert "The model has not seen 'gift'" in cut.out
+    address = f"dask.address={cluster.scheduler_address}"
+    typed = command(f"{line} data.path=shops.parquet {address}").folder / "labels.parquet"
+    expected = pd.read_csv(whole.folder / "labels.csv").assign(note=shops["note"])
+    pd.testing.assert_frame_equal(pd.read_parquet(typed), expected, check_dtype=False)
+
+
+@pytest.mark.usefixtures("quick")
 def test_an_array_gives_an_array_and_a_tiny_cluster_is_described(command, shops):
     X = shops[["sales", "staff"]].to_numpy(np.float32, copy=True)
     X[4321] = 1e7
@@ -143,9 +177,6 @@ def test_a_late_fault_leaves_the_earlier_results(command, shops, monkeypatch):
     wrong.loc[5900, "sales"] = "lots"
     wrong.to_csv("shops.csv", index=False)
     assert "row 5902, column 'sales': 'lots' is not a number" in command(line, status=1).err
-    shops.loc[N_ROWS] = {"sales": shops["sales"].sum(), "staff": shops["staff"].sum(), "vip": 0}
-    shops.to_csv("shops.csv", index=False)
-    assert "row 6002 seems to be a total" in command(line, status=1).err
     assert files() == before
 
 
@@ -156,7 +187,7 @@ def test_a_late_fault_leaves_the_earlier_results(command, shops, monkeypatch):
         ("method=kmeans data.n_clusters=3", "method=kmeans"),
         ("method=ant_kmedoids method.metric=path", "metric='path'"),
         ("data.n_clusters=3 method.balance=0", "balance"),
-        ("data.weight=sales", "data.weight="),
+        ("data.demand=sales", "data.demand="),
         ("report.replay=true", "report.replay="),
     ],
 )

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gpuants.data.cells.numbers import MISSING, Numbers, looks_numeric, unit_of
 from gpuants.data.cells.sheet import HEAD_ROWS, Sheet, as_mask, blank_rows, is_blank
 
+UNITS, FOOTNOTES = "units or subheadings", "footnotes"
 _HEAD_COLUMNS = 100  # How many columns are searched for the header.
 # A row of numbers is taken for names only with this much evidence.
 _MIN_NUMBERED_NAMES, _MIN_COUNTING_NAMES, _MIN_ROWS_BELOW = 3, 5, 5
@@ -180,15 +181,17 @@ def _are_names(rows: np.ndarray, has_header: bool) -> bool:
     return not has_header and rising and len(first) >= _MIN_NUMBERED_NAMES and over_fractions
 
 
-def find_other_rows(body: Body, numbers: list[Numbers]) -> dict[str, np.ndarray]:
-    """Return the positions of empty rows, units, repeated headers and footnotes, by kind."""
+def find_other_rows(body: Body, numeric: list[Numbers]) -> dict[str, np.ndarray]:
+    """Return the positions of empty rows, units, repeated headers and footnotes, by kind.
+
+    `numeric` has the columns that are mostly numbers.
+    """
     count = len(body.row_numbers)
     empty = blank_rows(body.columns)
-    numeric = [column for column in numbers if column.is_numeric]
     if not numeric:
         return {"empty": empty}
     has_numbers = np.any([np.isfinite(column.values) for column in numeric], axis=0)
-    first, last = np.flatnonzero(has_numbers)[[0, -1]]
+    first, last = np.flatnonzero(has_numbers)[[0, -1]] if has_numbers.any() else (0, count - 1)
     n_words = np.sum([column.unreadable[:first] for column in numeric], axis=0)
     below = np.arange(last + 1, count)
     n_cells = np.zeros(len(below), int)
@@ -196,9 +199,9 @@ def find_other_rows(body: Body, numbers: list[Numbers]) -> dict[str, np.ndarray]
         n_cells += ~is_blank(column[last + 1 :])
     return {
         "empty": empty,
-        "units or subheadings": np.flatnonzero(n_words >= 2),
+        UNITS: np.flatnonzero(n_words >= 2),
         "the header again": _find_repeated_headers(body, numeric),
-        "footnotes": below[n_cells == 1] if len(body.columns) > 1 else below[:0],
+        FOOTNOTES: below[n_cells == 1] if len(body.columns) > 1 else below[:0],
     }
 
 

@@ -54,11 +54,7 @@ def find_totals(
     if not amounts:
         return _NO_ROWS, _NO_ROWS
     rows = rows[np.any([np.isfinite(values) for values in amounts], axis=0)[rows]]
-    is_named = np.zeros(len(columns[0]), bool)
-    for cells, column in zip(columns, numbers, strict=True):
-        if column.unreadable.any():
-            is_named |= as_mask(pc.match_substring_regex(cells, _NAMED_TOTAL))
-    named = rows[is_named[rows]]
+    named = rows[named_like_totals(columns, numbers)[rows]]
     found = _named_totals(amounts, named)
     doubtful = named if len(found) else _NO_ROWS
     found = np.union1d(found, _unnamed_totals(amounts))
@@ -78,6 +74,20 @@ def find_totals(
             closing = _NO_ROWS
     found = np.union1d(found, closing)
     return found, np.setdiff1d(doubtful, found)
+
+
+def named_like_totals(columns: list[pa.Array], numbers: list[Numbers]) -> np.ndarray:
+    """Mark the rows that have a word such as Total."""
+    is_named = np.zeros(len(columns[0]), bool)
+    for cells, column in zip(columns, numbers, strict=True):
+        if column.unreadable.any():
+            is_named |= as_mask(pc.match_substring_regex(cells, _NAMED_TOTAL))
+    return is_named
+
+
+def find_sums(amounts: list[np.ndarray], named: np.ndarray) -> np.ndarray:
+    """Return the rows that add up others. Those that are not `named` need stronger evidence."""
+    return np.union1d(_named_totals(amounts, named), _unnamed_totals(amounts))
 
 
 def _named_totals(amounts: list[np.ndarray], named: np.ndarray) -> np.ndarray:

@@ -35,6 +35,12 @@ _NEVER_CUT = (".arff", ".npz", ".tsp", ".atsp")
 class Part(NamedTuple):
     cells: pa.Table  # As stored. Those of a text file are text.
     row_numbers: np.ndarray
+    # Only at the edges of a text file can a row be its units, a footnote or a closing total.
+    starts_table: bool = False
+    ends_table: bool = False
+
+    def where(self, is_kept: np.ndarray) -> Self:
+        return self.take(np.flatnonzero(is_kept))
 
     def take(self, places: np.ndarray) -> Self:
         return type(self)(self.cells.take(places), self.row_numbers[places])
@@ -188,6 +194,7 @@ class _Lines(Piece):
     span: range
     first_row: int
     layout: _Layout
+    is_first: bool
     is_last: bool
 
     def parts(self) -> Iterator[Part]:
@@ -217,7 +224,7 @@ class _Lines(Piece):
             places = body.row_numbers.searchsorted(numbers)
             cells = cells.take(pa.array(places, mask=~np.isin(numbers, body.row_numbers)))
             cells = pa.table(list(map(as_text, cells.columns)), body.headings)
-        yield Part(cells, numbers)
+        yield Part(cells, numbers, self.is_first, self.is_last)
 
 
 def _unpacked(path: Path, scratch: Path) -> Path:
@@ -252,15 +259,17 @@ def _cut_text(path: Path, options: ReadOptions) -> LargeFile:
     layout = _Layout(first[:start], n_start_rows, header, body.headings, encoding, separator)
     if not header:
         layout = layout._replace(start=b"", n_start_rows=0)
-    last = max(span.stop for span, _, has_cells in stretches if has_cells)
+    # A stretch without cells goes with the next one. So does the last but one, which leaves the
+    # file's closing rows in one piece, with enough rows above them to tell what they are.
+    stops = [span.stop for span, _, has_cells in stretches if has_cells]
+    last, ends = stops[-1], {*stops[:-2], stops[-1]}
     pieces: list[Piece] = []
     total, first_row = 0, n_start_rows + 1
-    for span, n_rows, has_cells in stretches:
+    for span, n_rows, _ in stretches:
         total += n_rows
-        if has_cells:  # A stretch without any goes with the next one.
-            pieces.append(
-                _Lines(path, range(start, span.stop), first_row, layout, span.stop == last)
-            )
+        if span.stop in ends:
+            edges = {"is_first": not pieces, "is_last": span.stop == last}
+            pieces.append(_Lines(path, range(start, span.stop), first_row, layout, **edges))
             start, first_row = span.stop, total + 1
     shape = max(1, total - n_start_rows), len(body.headings)
     return LargeFile("csv", pieces, shape, sheet.separator, sheet.notes + body.notes)

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuants.engine.streaming.blocks import LoadedBlocks
+from gpuants.engine.streaming.blocks import LoadedBlocks, joined
 
 Item = TypeVar("Item")
-Found = TypeVar("Found")
+Answer = TypeVar("Answer")
+Load = Callable[[Item], np.ndarray]
 
 
 class Workers:
@@ -22,13 +23,18 @@ class Workers:
 
     description = "this machine"
 
-    def map(self, function: Callable[[Item], Found], items: Sequence[Item]) -> Iterator[Found]:
+    def map(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
         """Yield the results in order. A call may be repeated, so it must be safe to repeat."""
         return map(function, items)
 
-    def table(self, load: Callable[[Item], np.ndarray], shapes: dict[Item, tuple[int, int]]) -> Any:
-        """What an estimator takes as the table whose blocks `load` gives."""
-        return LoadedBlocks({partial(load, item): shape for item, shape in shapes.items()})
+    def table(
+        self, shapes: dict[Item, tuple[int, int]], load: Load[Item], load_weights: Load[Item] | None
+    ) -> tuple[Any, Any]:
+        """What an estimator takes as X and as sample_weight, for blocks that functions load."""
+        n_rows = sum(height for height, _ in shapes.values())
+        weights = joined(map(load_weights, shapes), (n_rows,), float) if load_weights else None
+        loaders = {partial(load, item): shape for item, shape in shapes.items()}
+        return LoadedBlocks(loaders, weights), None
 
 
 class _Cluster(Workers):
@@ -36,18 +42,26 @@ class _Cluster(Workers):
         self._client = client
         self.description = f"the Dask cluster at {client.scheduler.address}"
 
-    def map(self, function: Callable[[Item], Found], items: Sequence[Item]) -> Iterator[Found]:
+    def map(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
         futures = deque(self._client.map(function, list(items), pure=False))
         while futures:
             yield futures.popleft().result()
 
-    def table(self, load: Callable[[Item], np.ndarray], shapes: dict[Item, tuple[int, int]]) -> Any:
+    def table(
+        self, shapes: dict[Item, tuple[int, int]], load: Load[Item], load_weights: Load[Item] | None
+    ) -> tuple[Any, Any]:
         import dask
         import dask.array as da
 
-        task = dask.delayed(load)
-        blocks = [da.from_delayed(task(item), shape, float) for item, shape in shapes.items()]
-        return da.concatenate(blocks)
+        def array(load: Load[Item], n_axes: int) -> da.Array:
+            return da.concatenate(
+                [
+                    da.from_delayed(dask.delayed(partial(load, item))(), shape[:n_axes], float)
+                    for item, shape in shapes.items()
+                ]
+            )
+
+        return array(load, 2), array(load_weights, 1) if load_weights else None
 
 
 @contextmanager

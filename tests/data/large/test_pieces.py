@@ -28,7 +28,7 @@ FILES = {
 
 
 def read_in_parts(path, sample, options):
-    file, recipe = pieces.cut_file(path, options, path.parent), Recipe.of(sample.source, options)
+    file, recipe = pieces.cut_file(path, options, path.parent), Recipe.of(sample, options)
     parts = [part for piece in file.pieces for part in piece.parts()]
     assert len(parts) > 1
     rows = list(map(recipe.read, parts))
@@ -36,7 +36,7 @@ def read_in_parts(path, sample, options):
     return np.vstack([recipe.features(own.values) for own in rows]), np.concatenate(numbers)
 
 
-@pytest.mark.parametrize("size", [211, 500])
+@pytest.mark.parametrize("size", [211, 350])
 @pytest.mark.parametrize("name", FILES)
 def test_parts_read_as_the_whole_file_does(tmp_path, monkeypatch, name, size):
     monkeypatch.setattr(pieces, "PART_BYTES", size)
