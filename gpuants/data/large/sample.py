@@ -27,7 +27,7 @@ class Drawn(NamedTuple):
         wanted = min(SAMPLE_ROWS, max(_MIN_SAMPLE_ROWS, _MAX_SAMPLE_CELLS // shape[1]))
         generator = np.random.default_rng([seed, piece.first_row])
 
-        def of_part(part: Part) -> Self:
+        def of_part(part: Part) -> Drawn:
             n_rows = len(part.row_numbers)
             is_drawn = generator.random(math.ceil(n_rows / _RUN_LENGTH)) < wanted / shape[0]
             drawn = np.flatnonzero(is_drawn.repeat(_RUN_LENGTH)[:n_rows])
@@ -36,7 +36,7 @@ class Drawn(NamedTuple):
         return cls.joined(map(of_part, piece.parts()))
 
     @classmethod
-    def joined(cls, all_drawn: Iterable[Self]) -> Self:
+    def joined(cls, all_drawn: Iterable["Drawn"]) -> Self:
         rows, examples = [], list[Part]()
         for drawn in all_drawn:
             rows.append(drawn.rows)

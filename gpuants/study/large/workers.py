@@ -33,8 +33,8 @@ class Workers:
         """What an estimator takes as X and as sample_weight, for blocks that functions load."""
         n_rows = sum(height for height, _ in shapes.values())
         weights = joined(map(load_weights, shapes), (n_rows,), float) if load_weights else None
-        loaders = {partial(load, item): shape for item, shape in shapes.items()}
-        return LoadedBlocks(loaders, weights), None
+        blocks = LoadedBlocks({partial(load, item): own for item, own in shapes.items()}, weights)
+        return blocks, None
 
 
 class _Cluster(Workers):
