@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import tracemalloc
 
 import joblib
 import numpy as np
@@ -28,6 +27,7 @@ from gpuants import (
 )
 from gpuants.backend.device import Device
 from gpuants.backend.parallel import parallel_for
+from tests.memory import traced_memory
 
 UNDER_A_CAP = """
 import resource, numpy as np, psutil
@@ -60,20 +60,28 @@ def test_fits_too_large_for_a_memory_cap_are_refused_with_their_size():
 
 
 @pytest.mark.parametrize(
-    "model",
-    [ACOC(), AntKMeans(time_limit=60), GeneticClustering(), HeapAnts(), LumerFaieta()],
+    ("model", "shape"),
+    [
+        (ACOC(), (20_000, 32)),
+        (AntKMeans(time_limit=60), (20_000, 32)),
+        (GeneticClustering(), (20_000, 32)),
+        (HeapAnts(), (20_000, 32)),
+        (LumerFaieta(), (20_000, 32)),
+        (AntKMedoids(4), (2000, 4)),
+        (AntKMedoids(4, max_sites=300), (20_000, 32)),
+        (AntKMedoids(4, max_sites=300, metric="cosine"), (20_000, 32)),
+        (AntKMedoids(4, max_sites=300, metric="path"), (10_000, 2)),
+    ],
     ids=repr,
 )
-def test_the_memory_that_a_fit_asks_for_is_close_to_its_peak(model, monkeypatch):
-    X = np.random.default_rng(0).normal(size=(20_000, 32))
+def test_the_memory_that_a_fit_asks_for_is_close_to_its_peak(model, shape, monkeypatch):
+    X = np.random.default_rng(0).normal(size=shape)
     model.set_params(max_iter=2, device="cpu", random_state=0).fit(X[:3000])  # It compiles.
-    tracemalloc.start()
+    with traced_memory() as memory:
+        model.fit(X)
+    monkeypatch.setattr(Device, "free_memory", lambda self: 2 * memory.peak)
     model.fit(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    monkeypatch.setattr(Device, "free_memory", lambda self: 2 * peak)
-    model.fit(X)
-    monkeypatch.setattr(Device, "free_memory", lambda self: peak / 2)
+    monkeypatch.setattr(Device, "free_memory", lambda self: memory.peak / 2)
     with pytest.raises(ValueError, match="needs"):
         model.fit(X)
 
@@ -100,12 +108,10 @@ def test_one_large_cluster_is_costed_without_copying_its_distances():
     points = np.random.default_rng(0).random((3000, 2))
     table = cdist(points, points)
     objects = ATTA(metric="precomputed")._prepare(table)
-    tracemalloc.start()
-    cost = objects.cost_of(np.zeros(len(table), int))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    with traced_memory() as memory:
+        cost = objects.cost_of(np.zeros(len(table), int))
     assert cost == pytest.approx(table.sum(axis=1).min())
-    assert peak < table.nbytes / 4
+    assert memory.peak < table.nbytes / 4
 
 
 def test_repeated_cities_need_no_room_in_the_matrices(monkeypatch):

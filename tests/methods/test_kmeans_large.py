@@ -1,7 +1,6 @@
 """AntKMeans on the tables where its ants share a partition: large, wide, sparse or under cosine."""
 
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from gpuants.backend import parallel
 from gpuants.backend.device import Device
 from gpuants.engine.kmeans import sizing
 from tests.emulator import cupy_on_cpu
+from tests.memory import traced_memory
 
 DIGITS = load_digits().data
 BLOBS, GROUPS = make_blobs(3000, 12, centers=30, random_state=0)
@@ -159,11 +159,9 @@ def test_cosine_equals_brute_force(seed):
 def test_sparse_rows_stay_sparse(metric):
     X, truth = topics(n_words=30_000)
     model = ant_kmeans(6, metric=metric).fit(X)
-    tracemalloc.start()
-    model.fit(X).predict(X), model.transform(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * np.prod(X.shape) / 10
+    with traced_memory() as memory:
+        model.fit(X).predict(X), model.transform(X)
+    assert memory.peak < 8 * np.prod(X.shape) / 10
     assert adjusted_rand_score(truth, model.labels_) > 0.99
     few = X[:60]
     expected = cdist(few.toarray(), model.cluster_centers_, metric)
@@ -290,13 +288,11 @@ def test_memory_is_near_its_estimate_and_far_below_a_copy(form):
         X = rng.integers(256, size=(40_000, 256), dtype=np.uint8).astype(form)
     model = ant_kmeans(8, max_iter=1, max_samples=None)
     model.fit(X[:500])  # It compiles.
-    tracemalloc.start()
-    model.fit(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < np.prod(X.shape)
+    with traced_memory() as memory:
+        model.fit(X)
+    assert memory.peak < np.prod(X.shape)
     needed = model._colony_bytes(X, Device("")) + model._host_bytes(*X.shape)
-    assert 0.8 * peak < needed < 2 * peak
+    assert 0.8 * memory.peak < needed < 2 * memory.peak
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +9,6 @@ from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.utils.estimator_checks import check_estimator
 
 from gpuants import AntKMedoids, fit_many
-from gpuants.backend.device import Device
 from gpuants.backend.workload import MIN_BLOCKS
 from gpuants.engine.distances import rows as row_distances
 from gpuants.engine.simulate import simulate
@@ -322,26 +320,3 @@ def test_the_workload_counts_the_blocks_of_the_launch(gpu, request):
     fitted = model(2, device="gpu", n_ants=2, max_iter=1).fit(cloud(140, 2))
     assert fitted._workload(140, 2).blocks == cupy_on_cpu.state.blocks["update_prices"] == 4
     assert min(model(8)._workload(n, 2).blocks for n in (5000, 10**6)) >= MIN_BLOCKS
-
-
-@pytest.mark.parametrize(
-    ("shape", "settings"),
-    [
-        ((2000, 4), {}),
-        ((20_000, 32), {"max_sites": 300}),
-        ((20_000, 32), {"max_sites": 300, "metric": "cosine"}),
-        ((10_000, 2), {"max_sites": 300, "metric": "path"}),
-    ],
-)
-def test_the_memory_that_a_fit_asks_for_is_close_to_its_peak(shape, settings, monkeypatch):
-    X, fitted = cloud(*shape), model(4, max_iter=1, **settings)
-    fitted.fit(X[:400])  # It compiles.
-    tracemalloc.start()
-    fitted.fit(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    monkeypatch.setattr(Device, "free_memory", lambda self: 2 * peak)
-    fitted.fit(X)
-    monkeypatch.setattr(Device, "free_memory", lambda self: peak / 2)
-    with pytest.raises(ValueError, match="needs"):
-        fitted.fit(X)

@@ -2,7 +2,6 @@
 
 import pickle
 import time
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -18,6 +17,7 @@ from gpuants.data import bundled
 from gpuants.methods.shelokar import PRESETS
 from gpuants.ops.costs.objectives import OBJECTIVES
 from gpuants.resources import resource_folder
+from tests.memory import traced_memory
 from tests.references import reference_cost
 
 METHODS = {
@@ -289,11 +289,9 @@ def test_a_budget_counts_ants_and_mutants_in_each_colony():
 def test_macoc_needs_no_square_table():
     X = make_blobs(100_000, random_state=0)[0]
     MACOC(max_iter=1, device="cpu").fit(BLOBS)
-    tracemalloc.start()
-    MACOC(max_iter=20, device="cpu").fit(X)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 300 * len(X)
+    with traced_memory() as memory:
+        MACOC(max_iter=20, device="cpu").fit(X)
+    assert memory.peak < 300 * len(X)
 
 
 def test_stopping_rules_and_snapshots():

@@ -1,7 +1,6 @@
 """metric="great_circle", against scikit-learn's haversine formula, and routes with set ends."""
 
 import itertools
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import haversine_distances
 
 from gpuants import MACOC, AntKMeans, AntKMedoids, AntTSP, simulate
+from tests.memory import traced_memory
 
 ON_GLOBE = {"metric": "great_circle", "random_state": 0}
 AWKWARD = [[90, 0], [90, 77], [-90, 5], [0, 180], [0, -180], [0, 0], [10, 350], [-10, 170.001]]
@@ -130,11 +130,9 @@ def test_the_number_of_regions_is_found_beside_a_stray_place(method):
 def test_many_places_need_no_matrix(model):
     X = anywhere(16_000)
     model.set_params(**ON_GLOBE).fit(X[:1100])
-    tracemalloc.start()
-    model.fit(X)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < len(X) ** 2 / 4
+    with traced_memory() as memory:
+        model.fit(X)
+    assert memory.peak < len(X) ** 2 / 4
 
 
 @pytest.mark.parametrize("model", [AntKMedoids(2), AntKMeans(2), MACOC(2), AntTSP()])

@@ -1,6 +1,5 @@
 """Deneubourg, LumerFaieta, ATTA and EntropyAnts as users meet them."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -18,6 +17,7 @@ from gpuants.data.dataset import Dataset
 from gpuants.engine.sorting import base
 from gpuants.metrics import f_measure
 from gpuants.study.neighbours import same_class_share
+from tests.memory import traced_memory
 
 IMPROVED = {"response": "sigmoid", "cosine_weight": 0.5, "memory_size": 8, "max_carry": 1000}
 METHODS = {
@@ -284,11 +284,9 @@ def test_a_read_out_with_no_time_left_still_labels_every_object(method, monkeypa
 def test_large_data_needs_no_square_table(method):
     fitted(method, BLOBS, max_iter=1)
     X = make_blobs(12_000, random_state=0)[0]
-    tracemalloc.start()
-    model = fitted(method, X)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < len(X) ** 2 / 2
+    with traced_memory() as memory:
+        model = fitted(method, X)
+    assert memory.peak < len(X) ** 2 / 2
     assert_consistent(model, len(X))
 
 

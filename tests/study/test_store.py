@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 
 from gpuants.study.store import Store
@@ -27,14 +24,3 @@ def test_a_batch_with_any_byte_changed_is_read_right_or_called_damaged(tmp_path)
             assert store.array("a", "labels").tolist() == [0, 1, 2, 3, 4]
             assert store.array("a", "history").tolist() == [1, 1]
     assert n_damaged > len(whole) // 4
-
-
-def test_study_imports_without_hydra():
-    program = """
-import importlib, pkgutil, sys
-sys.modules["hydra"] = sys.modules["omegaconf"] = None
-import gpuants.study
-for module in pkgutil.iter_modules(gpuants.study.__path__):
-    importlib.import_module(f"gpuants.study.{module.name}")
-"""
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

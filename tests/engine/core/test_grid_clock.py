@@ -1,6 +1,5 @@
 """What all ants on a grid share: stepping, budgets, and the estimates of their work and memory."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -22,6 +21,7 @@ from gpuants import (
 from gpuants.backend.workload import MIN_BLOCKS
 from gpuants.engine.simulate import simulate
 from tests.emulator.cupy_on_cpu import state as emulator
+from tests.memory import traced_memory
 
 X = make_blobs(60, centers=[[0, 0], [12, 0], [0, 12]], random_state=0)[0]
 ON_GRIDS = {
@@ -143,8 +143,6 @@ def test_the_memory_estimate_is_near_the_peak(cpu, name, shape):
     model.fit(X)  # Loads the compiled code.
     data = model._prepare(model._check_input(rows))
     estimate = model._host_bytes(*shape) + model._colony_bytes(data, cpu)
-    tracemalloc.start()
-    model.fit(rows)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert 0.25 * estimate < peak < estimate
+    with traced_memory() as memory:
+        model.fit(rows)
+    assert 0.25 * estimate < memory.peak < estimate

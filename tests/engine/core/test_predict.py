@@ -1,11 +1,10 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from gpuants import AntKMeans, AntKMedoids
 from gpuants.engine.core import predict as new_rows
+from tests.memory import traced_memory
 
 
 @pytest.mark.parametrize(
@@ -52,8 +51,6 @@ def test_new_rows_are_not_copied_whole(monkeypatch, model, method):
     X = np.random.default_rng(0).random((50_000, 64), np.float32)
     measure = getattr(model.set_params(device="cpu").fit(X[:100]), method)
     measure(X[:100])  # It compiles.
-    tracemalloc.start()
-    measure(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 2
+    with traced_memory() as memory:
+        measure(X)
+    assert memory.peak < X.nbytes / 2

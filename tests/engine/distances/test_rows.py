@@ -1,7 +1,5 @@
 """Wide and sparse rows, through AntKMedoids."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -12,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from gpuants import AntKMedoids, fit_many
 from gpuants.engine.distances import rows as rows_module
 from gpuants.engine.distances.rows import row_distances
+from tests.memory import traced_memory
 
 
 def model(k, **settings):
@@ -93,11 +92,9 @@ def test_sparse_rows_give_what_dense_ones_do(convert, max_sites):
 def test_sparse_rows_stay_sparse():
     X, topics = documents(2000, 100_000)  # Dense, they would take 1.6 GB.
     model(3).fit(documents()[0])  # It compiles.
-    tracemalloc.start()
-    labels = model(3, max_iter=1).fit(X).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 60e6
+    with traced_memory() as memory:
+        labels = model(3, max_iter=1).fit(X).predict(X)
+    assert memory.peak < 60e6
     assert adjusted_rand_score(topics, labels) == 1
 
 

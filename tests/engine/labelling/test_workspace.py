@@ -1,6 +1,5 @@
 """Stepping the labelling ants, and what they ask of a device."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpuants import ACOC, MACOC, Shelokar
 from gpuants.engine.labelling import medoids
 from gpuants.engine.simulate import simulate
 from tests.emulator.cupy_on_cpu import state as emulator
+from tests.memory import traced_memory
 from tests.references import reference_cost
 
 METHODS = {
@@ -150,9 +150,7 @@ def test_a_workload_has_the_blocks_of_its_launch(emulated, model, kernel):
 def test_the_memory_estimate_is_close_to_the_peak(cpu, model, n, d):
     rows = np.random.default_rng(0).normal(size=(n, d))
     model.set_params(max_iter=3, device="cpu").fit(rows[:300])  # It compiles.
-    tracemalloc.start()
-    model.fit(rows)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    with traced_memory() as memory:
+        model.fit(rows)
     estimate = model._host_bytes(n, d) + model._colony_bytes(model._prepare(rows), cpu)
-    assert 0.9 < estimate / peak < 1.6
+    assert 0.9 < estimate / memory.peak < 1.6

@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +7,7 @@ from scipy.spatial.distance import cdist
 from gpuants import AntKMeans, AntKMedoids, fit_many
 from gpuants.engine.core import scheduling
 from gpuants.engine.streaming import blocks, fit
+from tests.memory import traced_memory
 
 CASES = [
     (AntKMeans, "euclidean", "sqeuclidean"),
@@ -96,11 +96,9 @@ def test_large_results_lie_in_a_file_and_pickle(table, mapped, monkeypatch):
 def test_the_table_is_never_copied(table, mapped):
     X = mapped(np.tile(table, (12, 4)).astype(np.int32))
     make(AntKMeans).fit(X[:4000])  # Imports and compiling are not measured.
-    tracemalloc.start()
-    make(AntKMeans).fit(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 4
+    with traced_memory() as memory:
+        make(AntKMeans).fit(X)
+    assert memory.peak < X.nbytes / 4
 
 
 @pytest.mark.parametrize("method", [AntKMeans, AntKMedoids])
