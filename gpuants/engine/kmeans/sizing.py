@@ -1,21 +1,23 @@
 """Which of its two searches AntKMeans uses for a table, and the work and memory that it takes."""
 
-import math
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scipy.sparse import csr_array, issparse
 
-from gpuants.backend.device import Array, Device, is_on_card
+from gpuants.backend.device import Array, Device
 from gpuants.backend.workload import Workload
 from gpuants.engine.kmeans import relocation
 from gpuants.engine.kmeans.budget import round_nanoseconds
 from gpuants.engine.kmeans.colony import colony_bytes
 from gpuants.ops.distances.nearest_few import min_height
 from gpuants.ops.distances.space import padded
-from gpuants.ops.distances.table import THREADS, block_height, team_size
+from gpuants.ops.distances.table import THREADS, block_height, reading_bytes, team_size
 from gpuants.ops.kmeans.clusters import list_length
 from gpuants.ops.kmeans.relocate import GPU_ANTS, ant_count, ant_nanoseconds
+
+if TYPE_CHECKING:
+    from gpuants.methods.ant_kmeans import AntKMeans
 
 BYTES_PER_LABEL = 24  # A label and a squared distance, on the device and in the result.
 # A colony takes a small table, or a narrow one if the time limit pays for many tries a cluster.
@@ -27,12 +29,12 @@ _TRIES_PER_CLUSTER, _ROUNDS = 20, 4
 _SCRATCH_PER_ROW = 44  # The bytes that choosing where to insert or remove needs at its peak.
 
 
-def suits_colonies(estimator: Any, X: Array | csr_array) -> bool:
+def suits_colonies(estimator: "AntKMeans", X: Array | csr_array) -> bool:
     """It does not depend on k, so that all the estimators of a batch agree."""
     return not issparse(X) and _suits_colonies(estimator, *X.shape)
 
 
-def _suits_colonies(estimator: Any, n: int, d: int) -> bool:
+def _suits_colonies(estimator: "AntKMeans", n: int, d: int) -> bool:
     is_sampled = isinstance(estimator.max_samples, Integral) and estimator.max_samples < n
     if is_sampled or estimator.metric != "euclidean":
         return False
@@ -43,7 +45,7 @@ def _suits_colonies(estimator: Any, n: int, d: int) -> bool:
     return (n <= _SMALL_ROWS and n * d <= _SMALL_VALUES) or (is_narrow and has_time)
 
 
-def workload(estimator: Any, n: int, d: int) -> Workload:
+def workload(estimator: "AntKMeans", n: int, d: int) -> Workload:
     """One start's."""
     k = int(estimator.n_clusters)
     if _suits_colonies(estimator, n, d):
@@ -54,7 +56,7 @@ def workload(estimator: Any, n: int, d: int) -> Workload:
     return Workload(_ROUNDS * round_nanoseconds(n, k, d), max(1, blocks), 0.02)
 
 
-def search_bytes(estimator: Any, X: Array | csr_array, device: Device) -> int:
+def search_bytes(estimator: "AntKMeans", X: Array | csr_array, device: Device) -> int:
     """The device's memory for one estimator."""
     (n, d), k = X.shape, int(estimator.n_clusters)
     if suits_colonies(estimator, X):
@@ -65,7 +67,4 @@ def search_bytes(estimator: Any, X: Array | csr_array, device: Device) -> int:
     of_rows = n * (16 + 8 * (2 if issparse(X) else list_length(d)) + _SCRATCH_PER_ROW)
     if issparse(X):
         return of_rows + 8 * d * (padded(n_slots) + k) + 8 * X.nnz
-    width = max(n_slots, d)
-    of_block = 8 * width * min(n, block_height(device.is_gpu, width, min_height(n_slots)))
-    copy = X.dtype.itemsize * math.prod(X.shape) if device.is_gpu and not is_on_card(X) else 0
-    return of_rows + of_block + 24 * n_slots * d + copy
+    return of_rows + reading_bytes(device, X, n_slots, min_height(n_slots)) + 24 * n_slots * d

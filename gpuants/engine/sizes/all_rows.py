@@ -31,6 +31,8 @@ class _Border(NamedTuple):
 
 
 class AllRows:
+    """Assigns every row of a table within the bounds, from centres and the clusters' prices."""
+
     def __init__(self, batch: Batch, centres: Centres, bounds: Bounds, weights: np.ndarray) -> None:
         self._batch, self._centres, self._bounds, self._weights = batch, centres, bounds, weights
         self._units = units_of(bounds.demand)
@@ -61,6 +63,7 @@ class AllRows:
         return found
 
     def _round(self, found: Solution, border: _Border | None) -> Solution:
+        """Give the rows that the flow split one cluster each, widening the bounds if need be."""
         for bounds in self._bounds.ever_wider():
             if bounds is not self._bounds:
                 border = self._assign(found, bounds)
@@ -110,6 +113,7 @@ class AllRows:
                 quotas *= 2
 
     def _margins(self, found: Solution) -> np.ndarray:
+        """Label the rows that have no cluster, and return each row's lead over its next best."""
         device, margins, start = self._batch.device, np.empty(len(found.labels)), 0
         prices = device.upload(found.prices)
         for block in self._centres.blocks(found.centres, np.arange(len(margins))):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ _FIRST_LEEWAY, _WIDENING = 2.0**-8, 4  # The leeway is in typical rows' demands.
 
 
 class Bounds(NamedTuple):
-    """In units in which equal demands are 1."""
+    """The lowest and highest load of a cluster, in a `unit` in which equal demands are 1."""
 
     demand: np.ndarray
     lower: float
@@ -36,9 +37,11 @@ class Bounds(NamedTuple):
 
     @property
     def needs_rounding(self) -> bool:
+        """Whether the best flow may split rows between clusters, as unequal demands make it."""
         return bool(((self.demand != 0) & (self.demand != 1)).any())
 
     def ever_wider(self) -> Iterator["Bounds"]:
+        """Yield these bounds, and then wider ones up to the widest allowed."""
         bounds, leeway = self, _FIRST_LEEWAY * float(np.median(self.demand[self.demand > 0]))
         yield bounds
         while (bounds.lower, bounds.upper) != (self.lowest, self.highest):
@@ -92,6 +95,7 @@ def check_bound_parameters(settings: dict[str, Any]) -> None:
 def check_demand(
     demand: ArrayLike, estimators: Sequence["AntEstimator"], n_rows: int
 ) -> np.ndarray:
+    """Return the user's `demand` as float64, if it is valid and all the estimators take one."""
     for estimator in estimators:
         if estimator._bounded_centres is None:
             raise ValueError(f"{type(estimator).__name__} does not take demand")
@@ -111,24 +115,21 @@ def check_demand(
 
 
 def bounds_of(settings: dict[str, Any], demand: np.ndarray | None, n_rows: int) -> Bounds:
-    """Raise ValueError, with the arithmetic, if the sums alone show that they cannot hold."""
+    """Work out the bounds on a cluster's load from an estimator's parameters.
+
+    Raise ValueError, with the arithmetic, if the sums alone show that they cannot hold.
+    """
     k, balance = int(settings["n_clusters"]), settings["balance"]
     values = np.ones(n_rows) if demand is None else demand
     step = 1.0 if demand is None else _common_step(demand)
     total, largest = float(values.sum()), float(values.max())
     whole = f"the {n_rows:,} rows" if demand is None else f"the total demand of {total:,.10g}"
 
-    def rounded(size: float, direction: int) -> float:
-        """Up (1) or down (-1) to a size that rows can add up to."""
-        steps = size / step if step else 0
-        if not 0 < steps < _MAX_EXACT_INTEGER:
-            return size
-        return direction * step * math.ceil(direction * steps - _ROUNDING * steps)
-
-    lower, upper = rounded(settings["min_size"] or 0.0, 1), total
+    up, down = partial(_round_up, step=step), partial(_round_down, step=step)
+    lower, upper = up(settings["min_size"] or 0.0), total
     least, most = f"min_size={settings['min_size']}", f"max_size={settings['max_size']}"
     if settings["max_size"] is not None:
-        upper = min(total, rounded(settings["max_size"], -1))
+        upper = min(total, down(settings["max_size"]))
     n_counted, smallest = np.count_nonzero(values), float(values[values > 0].min())
     if lower and n_counted < k:
         raise ValueError(f"{least} needs {k} rows with a demand above 0, but {n_counted} have one")
@@ -142,15 +143,15 @@ def bounds_of(settings: dict[str, Any], demand: np.ndarray | None, n_rows: int) 
         lower = max(lower, smallest)
     lowest, highest, mean = lower, upper, total / k
     if balance is not None:
-        lower = max(lower, min(rounded(mean * (1 - balance), 1), rounded(mean, -1)))
-        if (balanced := max(rounded(mean * (1 + balance), -1), rounded(mean, 1))) < upper:
+        lower = max(lower, min(up(mean * (1 - balance)), down(mean)))
+        if (balanced := max(down(mean * (1 + balance)), up(mean))) < upper:
             upper, most = balanced, f"balance={balance} around a mean of {total:,.10g} / {k}"
     if balance == 0 and smallest < largest:
         # A row above the mean has a cluster to itself, and the others share what is left.
         upper = min(max(upper, largest), highest)
         tops = np.sort(values)[::-1][: k - 1]
         shares = (total - np.cumsum(tops)) / np.arange(k - 1, 0, -1)
-        lower = max(lowest, min(lower, rounded(float(shares.min(initial=mean)), -1)))
+        lower = max(lowest, min(lower, down(float(shares.min(initial=mean)))))
     else:
         lowest, highest = lower, upper
     if largest > upper * (1 + _ROUNDING):
@@ -161,7 +162,19 @@ def bounds_of(settings: dict[str, Any], demand: np.ndarray | None, n_rows: int) 
     unit = largest if smallest == largest else 1.0
     limits = np.array([lower, upper, lowest, highest]) / unit
     limits = limits.round() if smallest == largest else limits
-    return Bounds(values / unit, *limits.tolist(), unit)  # type: ignore[call-arg]
+    lower, upper, lowest, highest = limits.tolist()
+    return Bounds(values / unit, lower, upper, lowest, highest, unit)
+
+
+def _round_up(size: float, step: float) -> float:
+    """To a size that rows can add up to, which is any if `step` is 0."""
+    steps = size / step if step else 0
+    return step * math.ceil(steps - _ROUNDING * steps) if 0 < steps < _MAX_EXACT_INTEGER else size
+
+
+def _round_down(size: float, step: float) -> float:
+    steps = size / step if step else 0
+    return step * math.floor(steps + _ROUNDING * steps) if 0 < steps < _MAX_EXACT_INTEGER else size
 
 
 def _common_step(demand: np.ndarray) -> float:

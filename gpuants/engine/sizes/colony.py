@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _ROUNDING = 1e-7  # Of a cost that is summed from float32 distances.
 
 
 class Colony:
-    """The sites' costs, times `cost_unit`, are the user's."""
+    """The search on the sites, whose costs, times `cost_unit`, are the user's."""
 
     def __init__(self, batch: Batch, sites: Sites, cost_unit: float) -> None:
         self._batch, self._sites, self._cost_unit = batch, sites, cost_unit
@@ -62,8 +63,11 @@ class Colony:
                     return True
         return False
 
-    def run(self, is_complete: bool, **readers: Callable[..., object]) -> Search[SearchRecord]:
-        """A sample's cost cannot show that the target is met, so only all rows stop there."""
+    def run(self, is_complete: bool, **readers: Callable[..., Any]) -> Search[SearchRecord]:
+        """Iterate until a limit is reached. `is_complete` says that the sites are all the rows.
+
+        Only then does `target_cost` apply, since a sample's cost cannot show that it is met.
+        """
         batch, settings = self._batch, self._settings
         if is_complete and settings.target_cost:
             self._target = settings.target_cost / self._cost_unit * (1 + _ROUNDING)
@@ -86,7 +90,7 @@ class Colony:
             evaluations=lambda: [self._n_tries],
             cost=lambda: [self._best_cost * self._cost_unit],
             ant_costs=lambda: [self._ant_costs * self._cost_unit],
-            **readers,  # type: ignore[arg-type]
+            **readers,
         )
         [log] = yield from run_colonies(
             batch, advance, is_running, int(max_iter), probe, settings.record_every
@@ -105,11 +109,17 @@ class Colony:
 
     def _iterate(self) -> None:
         settings = self._settings
-        shared = self._now, self.best, self.pheromone
-        rules, seed = (float(settings.alpha), float(settings.evaporation)), self._batch.seeds[0]
         for ant in range(self._n_ants):
             if self._goes_on():
-                walk = Walk(*shared, *rules, _tolerance(self._n_tries, self._k), seed)
+                walk = Walk(
+                    now=self._now,
+                    best=self.best,
+                    pheromone=self.pheromone,
+                    alpha=float(settings.alpha),
+                    evaporation=float(settings.evaporation),
+                    tolerance=_tolerance(self._n_tries, self._k),
+                    seed=self._batch.seeds[0],
+                )
                 first, self._n_tries = self._n_tries, self._n_tries + _TRIES_PER_ANT
                 self._cost, self._best_cost = make_tries(
                     self._sites, walk, self._best_cost, first, self._n_tries
@@ -127,7 +137,8 @@ class Colony:
     def _settle_all(self, effort: int = 1) -> None:
         for _ in range(_MAX_CALLS):
             tried, key = _copy(self._now), self._batch.seeds[0] ^ np.uint64(self._n_tries)
-            goal = Goal(self._cost * (1 + MIN_GAIN), _STEPS_PER_CALL, effort, False, 1.0)
+            ceiling = self._cost * (1 + MIN_GAIN)
+            goal = Goal(ceiling, _STEPS_PER_CALL, effort, is_eager=False, share=1.0)
             before, cost = self._cost, settle(self._sites, self._every_site, tried, goal, key)
             if cost >= before:
                 return

@@ -53,6 +53,7 @@ def draw_sample(
 
 
 def units_of(demand: np.ndarray) -> np.ndarray:
+    """The demands as divisors, which turn a row's cost into a cost for each unit of load."""
     return np.maximum(demand, _NO_DEMAND * demand.max())
 
 

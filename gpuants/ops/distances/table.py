@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuants.backend.device import Array, Device, Step
+from gpuants.backend.device import Array, Device, Step, is_on_card
 from gpuants.backend.jit import ceil_div, cpu_kernel, inline
 from gpuants.backend.parallel import one_blas_thread, parallel_for
 from gpuants.backend.simd import LANES, prefetch
@@ -108,6 +108,13 @@ def block_height(on_gpu: bool, width: int, min_height: int) -> int:
     if on_gpu:
         return max(_MIN_GPU_HEIGHT, _GPU_BLOCK_VALUES // width)
     return max(min_height, _CPU_BLOCK_VALUES // width)
+
+
+def reading_bytes(device: Device, X: Array, k: int, min_height: int) -> int:
+    """The device's memory for comparing `X` with `k` centres: a block, and on a card its copy."""
+    (n, d), needs_copy = X.shape, device.is_gpu and not is_on_card(X)
+    of_block = 8 * max(k, d) * min(n, block_height(device.is_gpu, max(k, d), min_height))
+    return of_block + (X.dtype.itemsize * n * d if needs_copy else 0)
 
 
 def bind_to_table(
