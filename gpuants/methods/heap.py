@@ -13,7 +13,7 @@ from gpuants.engine.core.result import Snapshot
 from gpuants.engine.core.state import Search
 from gpuants.engine.core.torus import GridClustering, Torus
 from gpuants.engine.heaps.base import HeapColony
-from gpuants.engine.heaps.refining import Refiner
+from gpuants.engine.heaps.refining import OBJECTS_PER_HEAP, Refiner, heap_rounds
 from gpuants.engine.heaps.walk import (
     HeapSpace,
     Walk,
@@ -26,7 +26,7 @@ _WALK_TIME_SHARE, _REFINING_TIME_SHARE = 0.7, 0.5
 # The share of the work that is done after each stage, for the progress bar.
 _PILED, _REFINED, _MERGED = 0.4, 0.8, 0.9
 # What default fits usually come to, for the estimate of their work.
-_USUAL_ROUNDS, _MOVES_PER_HEAP, _OBJECTS_PER_HEAP = 40, 40, 10
+_USUAL_ROUNDS, _MOVES_PER_HEAP = 40, 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,8 +207,9 @@ class HeapAnts(HeapColony):
         return [*super()._walks, int(self.merge_iter)] if self.merge == "ants" else super()._walks
 
     def _workload(self, n: int, d: int) -> Workload:
-        n_heaps = 1 + int(min(n // _OBJECTS_PER_HEAP, self._moves(n) // _MOVES_PER_HEAP))
-        rounds = Workload(_USUAL_ROUNDS * round_nanoseconds(n, d, n_heaps), round_blocks(n, d))
+        n_heaps = 1 + int(min(n // OBJECTS_PER_HEAP, self._moves(n) // _MOVES_PER_HEAP))
+        n_rounds = min(_USUAL_ROUNDS, heap_rounds(n, d))
+        rounds = Workload(n_rounds * round_nanoseconds(n, d, n_heaps), round_blocks(n, d))
         return self._with_walks(rounds, n)
 
     def _colony_bytes(self, data: HeapSpace, device: Device) -> int:

@@ -261,6 +261,21 @@ def test_a_time_limit_cuts_the_run_short_but_still_labels_every_row(method):
     assert_sound(model, X)
 
 
+def test_only_a_large_table_refines_its_heaps_for_fewer_rounds(monkeypatch):
+    rows, truth = make_blobs(3000, 64, centers=4, cluster_std=4, random_state=0)
+    rounds = []
+
+    def counted(*arguments):
+        rounds.append(arguments[-1])
+        return refine(*arguments)
+
+    monkeypatch.setattr(refining, "refine", counted)
+    FuzzyAnts(device="cpu", random_state=0).fit(rows[:500])
+    model = FuzzyAnts(device="cpu", random_state=0).fit(rows)
+    assert rounds[0] == rounds[1] == rounds[3] == 100 > 3 * rounds[2]
+    assert adjusted_rand_score(truth, model.labels_) > 0.95
+
+
 def test_a_short_time_limit_refines_only_the_largest_heaps(monkeypatch):
     rows, truth = make_blobs(4000, centers=[[0, 0], [12, 0], [0, 12]], random_state=0)
     counts = []

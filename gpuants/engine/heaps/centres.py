@@ -12,7 +12,7 @@ from gpuants.ops.costs.scoring import score_labels
 from gpuants.ops.distances.space import DeviceSpace
 from gpuants.ops.heaps.cmeans import make_centre_sets, plan_round
 
-_MAX_ROUNDS = 100
+MAX_ROUNDS = 100
 
 
 class Centres(NamedTuple):
@@ -52,14 +52,19 @@ def assign(device: Device, space: DeviceSpace, centres: Centres) -> Assignment:
 
 
 def refine(
-    batch: Batch, space: DeviceSpace, centres: Centres, fuzziness: float, tolerance: float
+    batch: Batch,
+    space: DeviceSpace,
+    centres: Centres,
+    fuzziness: float,
+    tolerance: float,
+    max_rounds: int = MAX_ROUNDS,
 ) -> Centres:
     """Run c-means until no centre of a colony moves further than `tolerance`, or time is up."""
     device = batch.device
     sets = make_centre_sets(device, centres.points[:, None], centres.counts[:, None])
     rounds = device.repeat([plan_round(device, space, sets, fuzziness, tolerance)])
     batch = batch.unstopped()
-    repeat_until_done(batch, rounds, lambda: bool(device.to_host(sets.moving).any()), _MAX_ROUNDS)
+    repeat_until_done(batch, rounds, lambda: bool(device.to_host(sets.moving).any()), max_rounds)
     return centres._replace(points=device.to_host(sets.centres[:, 0]))
 
 

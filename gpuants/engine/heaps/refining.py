@@ -9,7 +9,7 @@ import numpy as np
 from gpuants.backend.parallel import core_count
 from gpuants.engine.core.batch import Batch
 from gpuants.engine.core.result import Clustering
-from gpuants.engine.heaps.centres import Centres, assign, clusterings, refine
+from gpuants.engine.heaps.centres import MAX_ROUNDS, Centres, assign, clusterings, refine
 from gpuants.engine.heaps.walk import Piles, trait_range
 from gpuants.ops.heaps.centre_merging import clearest_limits, merge_close_centres
 from gpuants.ops.heaps.cmeans import round_nanoseconds
@@ -18,6 +18,16 @@ _TOLERANCE = 1e-5  # Refining stops when no centre moves by this share of the di
 # Under a time limit, c-means starts from as many heaps as leave time for _MIN_ROUNDS. However short
 # the limit, it keeps _MIN_HEAPS, or more if _MIN_SECONDS pay for them.
 _MIN_ROUNDS, _MIN_HEAPS, _MIN_SECONDS = 6, 32, 0.02
+# Heaps grow in number with the rows, and are only refined to be merged. So on a large table they
+# get the rounds that take about this long on one core, and no fewer than the second number.
+_HEAP_NANOSECONDS, _MIN_HEAP_ROUNDS = 5e7, 10
+OBJECTS_PER_HEAP = 10
+
+
+def heap_rounds(n: int, d: int) -> int:
+    """The most rounds that refine the heaps. It ignores their number, which differs in a batch."""
+    affordable = _HEAP_NANOSECONDS / round_nanoseconds(n, d, 1 + n // OBJECTS_PER_HEAP)
+    return int(np.clip(affordable, _MIN_HEAP_ROUNDS, MAX_ROUNDS))
 
 
 class RefinedHeaps(NamedTuple):
@@ -45,7 +55,7 @@ class Refiner:
         stage, sizes = stage or self._batch, np.where(piles.sizes > 1, piles.sizes, 0)
         sizes[~sizes.any(axis=1), : 2 * self._n_ants] = 1  # Lone objects are then all there is.
         start = Centres.heaviest_first(piles.centres, sizes, self._affordable_heaps(stage))
-        centres = self._refine(start, stage)
+        centres = self._refine(start, stage, heap_rounds(*stage.data.points.shape))
         labels, sizes, _, _ = assign(stage.device, self._space, centres)
         limits = trait_range(stage, "t_create")[1] * stage.data.diameter
         near = self._near(centres.points, sizes, limits)
@@ -66,9 +76,9 @@ class Refiner:
         labels = np.take_along_axis(ranks, labels, axis=1)
         return clusterings(stage, labels, Centres.heaviest_first(centres.points, sizes))
 
-    def _refine(self, centres: Centres, stage: Batch) -> Centres:
+    def _refine(self, centres: Centres, stage: Batch, max_rounds: int = MAX_ROUNDS) -> Centres:
         tolerance = _TOLERANCE * stage.data.diameter
-        return refine(stage, self._space, centres, self._fuzziness, tolerance)
+        return refine(stage, self._space, centres, self._fuzziness, tolerance, max_rounds)
 
     def _affordable_heaps(self, stage: Batch) -> int | None:
         """The most heaps that the time limit lets c-means start from."""
