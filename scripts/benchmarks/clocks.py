@@ -6,9 +6,10 @@ import sys
 import tempfile
 import time
 
-from numba.core.event import install_recorder
+from numba.core.event import install_timer
 
 MIN_TIMED_SECONDS = 0.2  # Brief calls vary the most, so they are repeated for this long.
+MAX_COMPILING_SHARE = 0.05
 
 clock = time.perf_counter  # --cpu-time replaces it with time.process_time.
 
@@ -21,12 +22,13 @@ def clocked(function, *arguments, **keywords):
 
 
 def fastest(function, *arguments, min_calls=1, **keywords):
-    """The seconds and result of the quickest call, leaving out calls that compile or load code."""
+    """The seconds and result of the quickest call, leaving out calls that spent it on compiling."""
     calls = []
     while len(calls) < min_calls or sum(seconds for seconds, _ in calls) < MIN_TIMED_SECONDS:
-        with install_recorder("numba:compiler_lock") as compiling:
+        compiling = []
+        with install_timer("numba:compiler_lock", compiling.append):
             call = clocked(function, *arguments, **keywords)
-        if not compiling.buffer:
+        if sum(compiling) <= MAX_COMPILING_SHARE * call[0]:
             calls.append(call)
     return min(calls, key=lambda call: call[0])
 
