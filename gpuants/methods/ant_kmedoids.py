@@ -42,6 +42,7 @@ from gpuants.ops.core.ranking import HISTORY_RING, plan_ranking
 from gpuants.ops.distances.precomputed import distances_to_medoids
 from gpuants.ops.distances.space import padded
 from gpuants.ops.kmedoids.pheromone import (
+    Patience,
     make_stalls,
     plan_deposits,
     plan_selection_weights,
@@ -52,8 +53,12 @@ from gpuants.ops.kmedoids.swap_search import plan_swap_search, search_bytes
 
 # "auto" waits this many table entries' worth of iterations, and no fewer or more than these.
 _PATIENCE_ENTRIES, _MIN_PATIENCE, _MAX_PATIENCE = 4e7, 2, 40
-# Once so many ants or more all have one cost, the problem is probably easy.
-_QUORUM, _SHARE_IF_AGREED = 4, 0.25
+# Once so many ants or more all have the best cost, it is probably the optimum, and the more surely
+# the smaller the table: the wait shrinks with the square of the sites below this number.
+_QUORUM, _SITES_FOR_FULL_WAIT = 4, 900
+# They then wait at most this share as long, unless tied distances let them drift across a plateau.
+_SHARE_IF_AGREED = 1 / 8
+_SHARE_IF_EASY = 1 / 4  # On a plateau too, if the first iteration found the best cost.
 _BYTES_PER_CENTRE_VALUE = 4 * 8  # Four float64 copies, while the centres are in use.
 
 
@@ -94,7 +99,7 @@ class AntKMedoids(
     n_iter_no_change : int or "auto", default="auto"
         Stop after so many iterations that lower the cost by less than the share `tol` in all.
         "auto" waits longer for more clusters, and less long on more rows. Without a `time_limit`
-        it waits a quarter as long once all the ants agree with the first iteration's best.
+        it stops sooner once all the ants agree, most of all on a small table.
     tol : float, default=1e-4
         The share of the cost that counts as progress.
     time_limit : float, default=None
@@ -294,7 +299,9 @@ class AntKMedoids(
     @staticmethod
     def _search_sites(work: MedoidColonies) -> Search[list[MedoidResult]]:
         device, colonies, n_sites = work.batch.device, work.colonies, len(work.sites)
-        rules = [(each.tol, *each._patience(n_sites)) for each in work.batch.estimators]
+        rules = [
+            (each.tol, each._patience(n_sites, work.has_ties)) for each in work.batch.estimators
+        ]
         return work.run(
             plan_selection_weights(device, colonies, work.trail),
             plan_swap_search(device, work.problem, colonies, work.ants),
@@ -316,16 +323,17 @@ class AntKMedoids(
         cost = (distances if aside.weights is None else aside.weights * distances).sum()
         return replace(result, labels=labels, cost=float(cost))
 
-    def _patience(self, n_sites: int) -> tuple[int, int]:
-        """The iterations without progress that stop it: in general, and if all the ants agree."""
+    def _patience(self, n_sites: int, has_ties: bool = True) -> Patience:
         if self.n_clusters == 1:  # The first swap is the best of all.
-            return 0, 0
+            return Patience(0, 0, 0)
         if self.n_iter_no_change != "auto":
-            return int(self.n_iter_no_change), int(self.n_iter_no_change)
+            return Patience(*3 * [int(self.n_iter_no_change)])
         wanted = min(int(self.n_clusters) / 2, _PATIENCE_ENTRIES / n_sites**2)
-        patience = min(max(math.ceil(wanted), _MIN_PATIENCE), _MAX_PATIENCE)
-        trusts_agreement = self.n_ants >= _QUORUM and not self.time_limit
-        return patience, int(patience * _SHARE_IF_AGREED) if trusts_agreement else patience
+        usual = min(max(math.ceil(wanted), _MIN_PATIENCE), _MAX_PATIENCE)
+        if self.n_ants < _QUORUM or self.time_limit:
+            return Patience(usual, usual, usual)
+        share = min((n_sites / _SITES_FOR_FULL_WAIT) ** 2, 1 if has_ties else _SHARE_IF_AGREED)
+        return Patience(usual, int(usual * share), int(usual * min(share, _SHARE_IF_EASY)))
 
     def _search_size(self, n: int, d: int) -> SearchSize:
         return SearchSize(n, d, self._metric, int(self.n_ants), int(self.n_clusters))
@@ -372,7 +380,7 @@ class AntKMedoids(
 
     def _workload(self, n: int, d: int) -> Workload:
         n_sites, n_ants = max(1, self._n_sites(n, d)), int(self.n_ants)
-        patience, _ = self._patience(n_sites)
+        patience = self._patience(n_sites).usual
         nanoseconds = self._search_size(n, d).nanoseconds(n_sites, min(self.max_iter, 1 + patience))
         return Workload(nanoseconds, n_ants * blocks_per_ant(n_sites), FLOAT64_SHARE)
 

@@ -1,5 +1,6 @@
 // AntKMedoids' pheromone and its stall test; see ops/kmedoids/pheromone.py. A block is a colony.
 #include "core/colonies.cuh"
+#pragma from gpuants.ops.kmedoids.ants import MIN_SAVING
 #pragma from gpuants.ops.kmedoids.pheromone import BASE_LEVEL, STALL
 #pragma from gpuants.ops.kmedoids.pheromone import MIN_SELECTION_WEIGHT, MAX_SELECTION_WEIGHT
 
@@ -12,10 +13,11 @@ extern "C" __global__ void test_stalls(long long n_ants, Colony* colonies, const
     stall.milestone = colony.best_cost, stall.n_stalled = 0;
   else
     ++stall.n_stalled;
-  bool ants_agree = stall.n_stalled + 1 >= colony.n_iter;
+  const bool is_easy = stall.n_stalled + 1 >= colony.n_iter;
+  int patience = is_easy ? stall.patience_if_easy : stall.patience_if_agreed;
   for (int ant = 0; ant < n_ants; ++ant)
-    ants_agree &= costs[blockIdx.x * n_ants + ant] <= colony.best_cost;
-  const int patience = ants_agree ? stall.patience_if_agreed : stall.patience;
+    if (costs[blockIdx.x * n_ants + ant] > colony.best_cost * (1 + MIN_SAVING))
+      patience = stall.patience;
   if (stall.n_stalled >= patience || colony.best_cost == 0) colony.status = STOPPED;
 }
 

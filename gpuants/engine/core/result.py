@@ -1,5 +1,6 @@
 """What a fit returns. A field `name` becomes the estimator's attribute `name_`."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -38,7 +39,7 @@ class SearchRecord:
     def ending_at(self, cost: float, rounding: float = _FLOAT32_ROUNDING) -> Self:
         """Make the history end at the exact `cost`, if only rounding parts them."""
         last = self.history[-1]
-        if not np.isclose(last, cost, rtol=rounding, atol=0):
+        if not math.isclose(last, cost, rel_tol=rounding):
             return self
         history = np.where(self.history == last, cost, np.maximum(self.history, cost))
         return replace(self, history=history)

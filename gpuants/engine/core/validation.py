@@ -164,9 +164,10 @@ def stored_shape(X: Any) -> tuple[int, ...]:
 
 def input_attributes(X: ArrayLike) -> dict[str, Any]:
     """`n_features_in_` and, if `X` names its columns, `feature_names_in_`."""
+    if not hasattr(X, "columns"):
+        return {"n_features_in_": shape_of(X)[1]}
     blank = BaseEstimator()
-    described = X if hasattr(X, "columns") else _of_width(shape_of(X)[1])
-    validate_data(blank, described, skip_check_array=True)
+    validate_data(blank, X, skip_check_array=True)
     return dict(vars(blank))
 
 

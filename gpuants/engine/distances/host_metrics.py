@@ -11,9 +11,7 @@ from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distance
 
 from gpuants.backend.device import Array, Device
 from gpuants.engine.core.parameters import Rule, is_function, load_function, one_of
-from gpuants.engine.distances.rows import RowDistances
-from gpuants.ops.distances.space import padded
-from gpuants.ops.distances.square_tables import symmetrise
+from gpuants.engine.distances.rows import RowDistances, table_from_triangle
 
 Table: TypeAlias = np.ndarray | pd.DataFrame
 Measure: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -191,15 +189,12 @@ class HostRows(RowDistances):
         return (device.upload(self._scaled(rows, columns)) for rows in chunks)
 
     def _table(self, device: Device, sites: np.ndarray) -> Array:
-        n, table = len(sites), np.zeros((padded(len(sites)),) * 2, np.float32)
+        def measure(band: slice, rest: slice) -> Array:
+            return device.upload(self._scaled(sites[band], sites[rest]))
+
+        n = len(sites)
         height = max(1, min(n // _BANDS, _DISTANCES_PER_BLOCK // n))
-        for start in range(0, n, height):
-            band = slice(start, min(start + height, n))
-            table[band, :start] = np.inf
-            table[band, start:n] = self._scaled(sites[band], sites[start:])
-        table = device.upload(table)
-        symmetrise(device, table)
-        return table
+        return table_from_triangle(device, n, height, measure)
 
     def _exact_nearest(
         self, device: Device, medoid_sets: Sequence[np.ndarray]

@@ -1,7 +1,7 @@
 """Distances among the rows of a table, a block at a time, for methods whose centres are rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +31,8 @@ _ROWS_PER_PRODUCT = 512
 _ROWS_PER_LANDMARK = 16
 _MIN_ROWS_TO_ORDER = 256
 _PROBES = 128
+# Up to so many pairs x features, plain float64 differences take less time than choosing a way.
+_MAX_SMALL_WORK, _MIN_WORK_PER_PAIR = 2**22, 32
 _FINE = 1e-4  # Of two rows' size: float32 keeps three digits of a gap this small.
 _BYTES_PER_ROW = 100  # Measured: its weight, site, label and distance, and orders of those.
 
@@ -67,6 +69,19 @@ def has_fine_detail(points: np.ndarray, share: float) -> bool:
     probes = np.r_[outermost, np.random.default_rng(0).integers(len(points), size=_PROBES)]
     gaps, limits = pdist(points[probes]), (share * sizes[probes]).repeat(range(len(probes))[::-1])
     return bool(((gaps > 0) & (gaps < limits)).any())
+
+
+def table_from_triangle(
+    device: Device, n: int, height: int, measure: Callable[[slice, slice], Array]
+) -> Array:
+    """A padded table, for which `measure(rows, columns)` gives bands from the diagonal on."""
+    table = device.xp.zeros((padded(n), padded(n)), np.float32)
+    for start in range(0, n, height):
+        band, rest = slice(start, min(start + height, n)), slice(start, n)
+        table[band, :start] = np.inf
+        table[band, rest] = measure(band, rest)
+    symmetrise(device, table)
+    return table
 
 
 def _block_height(device: Device, width: int) -> int:
@@ -187,8 +202,10 @@ class _DenseRows(RowDistances):
     def __init__(self, X: np.ndarray, metric: str, p: float | None) -> None:
         self._space, self._metric, self._p = make_space(X, metric, p), metric, p
         self.source, self.unit, self.shape = X, self._space.unit, (len(X), X.shape[1])
-        self._is_wide = gains_from_products(self._space)
-        self._dtype = np.float64 if has_fine_detail(self._space.points, _FINE) else np.float32
+        is_small = len(X) ** 2 * max(X.shape[1], _MIN_WORK_PER_PAIR) <= _MAX_SMALL_WORK
+        self._is_wide = gains_from_products(self._space) and not is_small
+        is_fine = is_small or has_fine_detail(self._space.points, _FINE)
+        self._dtype = np.float64 if is_fine else np.float32
 
     def check_n_clusters(self, k: int) -> None:
         self._space.check_n_clusters(k)
@@ -233,18 +250,13 @@ class _DenseRows(RowDistances):
         return table
 
     def _table_by_products(self, device: Device, sites: np.ndarray) -> Array:
-        """Measure the upper triangle, and mirror it."""
-        n, points = len(sites), self._points(device, sites)
-        rows = centred(points, middle_of(points, device))
-        table = device.xp.zeros((padded(n), padded(n)), np.float32)
-        for start in range(0, n, _ROWS_PER_PRODUCT):
-            band, rest = slice(start, min(start + _ROWS_PER_PRODUCT, n)), slice(start, n)
-            table[band, :start] = np.inf
-            table[band, rest] = product_distances(
-                device, rows.part(band), rows.part(rest), self._space.metric
-            )
-        symmetrise(device, table)
-        return table
+        points = self._points(device, sites)
+        rows, metric = centred(points, middle_of(points, device)), self._space.metric
+
+        def measure(band: slice, rest: slice) -> Array:
+            return product_distances(device, rows.part(band), rows.part(rest), metric)
+
+        return table_from_triangle(device, len(sites), _ROWS_PER_PRODUCT, measure)
 
     def _exact_nearest(
         self, device: Device, medoid_sets: Sequence[np.ndarray]
@@ -252,9 +264,10 @@ class _DenseRows(RowDistances):
         def fitted(rows: np.ndarray) -> FittedCentres:
             return FittedCentres(dense_rows(self.source, rows), device.name, self._metric, self._p)
 
-        used = np.unique(np.concatenate(medoid_sets))
         # One pass serves a whole sweep, unless a product's rounding would depend on the others.
-        if self._is_wide or len(self) * padded(len(used)) > _BLOCK_SIZE["cpu"]:
+        may_share = len(medoid_sets) > 1 and not gains_from_products(self._space)
+        used = np.unique(np.concatenate(medoid_sets)) if may_share else ()
+        if not may_share or len(self) * padded(len(used)) > _BLOCK_SIZE["cpu"]:
             return (fitted(each).nearest_and_distances(self.source) for each in medoid_sets)
         to_used = fitted(used).distances(self.source, np.float64).T.copy()
         return (_least(to_used[np.searchsorted(used, medoids)]) for medoids in medoid_sets)

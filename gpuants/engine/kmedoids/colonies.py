@@ -62,6 +62,8 @@ class MedoidColonies:
             site_weights = np.broadcast_to(summed, (len(batch), len(sites)))
         table, order = data.ordered_table(device, sites)
         self.sites = sites[order]  # The row of each of the table's objects.
+        # Whole numbers, such as counts of hops, give many sets of medoids the same cost.
+        self.has_ties = 2 * len(set(device.to_host(table[0, : len(sites)]).tolist())) < len(sites)
         heaviest = site_weights.max(axis=1)
         self._cost_units = data.unit * heaviest
 

@@ -24,6 +24,7 @@ _MAX_RANGE = 1e15
 _MAX_VALUE = 1e140
 _SAMPLE_ROWS = 50_000
 _TABLE_PROBES = 64
+_MAX_ROWS_TO_HASH = 256  # With more, sorting counts the distinct ones sooner.
 _MIN_UNSCALED_UNIT = 2.0**-8  # Far above the 1e-12 at which distances are floored.
 _MAX_FINITE_ORDER = 1e17  # Past it, not even float64 tells a distance from Chebyshev's.
 _MAX_UNROLLED_FEATURES = 8
@@ -156,7 +157,7 @@ def make_space(X: Array, metric: str = "euclidean", p: float | None = None) -> S
         return _table_space(X)
     xp, space = array_module(X), unscaled_space(X, metric, p)
     step = max(1, len(X) // _SAMPLE_ROWS)
-    origin = xp.median(space.points[::step], axis=0)
+    origin = _median(space.points[::step])
     points = space.points - origin
     scale = _typical(xp.maximum(points.max(axis=1), -points.min(axis=1)))
     points /= scale
@@ -207,12 +208,18 @@ def _table_space(distances: Array) -> Space:
     return Space(rows, TABLE, unit=unit, table=xp.divide(table, unit, dtype=np.float64))
 
 
+def _median(values: Array) -> Array:
+    """Along the first axis. Sorting is quicker than `np.median`, above all on small tables."""
+    ordered = array_module(values).sort(values, axis=0)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
 def _typical(distances: Array) -> float:
     """The median of the distances that are above zero."""
     largest = float(distances.max())
     if largest <= 0:
         return 1.0
-    typical = float(array_module(distances).median(distances[distances > 0]))
+    typical = float(_median(distances[distances > 0]))
     if typical < 1 / _MAX_VALUE:
         raise ValueError(f"the rows differ by only about {typical:.0e}; rescale the data")
     if largest > _MAX_RANGE * typical:
@@ -224,7 +231,10 @@ def _typical(distances: Array) -> float:
 
 
 def _count_distinct(rows: Array, dtype: DTypeLike) -> int:
-    return len(distinct_rows(on_host(rows).astype(dtype, copy=False)).firsts)
+    rows = on_host(rows).astype(dtype, copy=False)
+    if len(rows) <= _MAX_ROWS_TO_HASH:
+        return len({row.tobytes() for row in rows + 0})  # The sum makes -0.0 into 0.0.
+    return len(distinct_rows(rows).firsts)
 
 
 def check_enough_rows(k: int, n_rows: int) -> None:

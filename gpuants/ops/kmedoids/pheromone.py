@@ -8,6 +8,7 @@ from gpuants.backend.device import Array, Device, Step
 from gpuants.backend.jit import cpu_kernel
 from gpuants.backend.parallel import parallel_for
 from gpuants.ops.core.colonies import STOPPED
+from gpuants.ops.kmedoids.ants import MIN_SAVING
 
 # Of the mean level: what every object has besides, so that unmarked ones are still tried.
 BASE_LEVEL = 0.3
@@ -22,7 +23,8 @@ STALL = np.dtype(
         ("milestone", np.float64),  # The cost at the latest progress,
         ("n_stalled", np.int32),  # and the iterations since.
         ("patience", np.int32),  # So many of those stop the colony,
-        ("patience_if_agreed", np.int32),  # or so many, if all ants have the first best cost.
+        ("patience_if_agreed", np.int32),  # or so many if all ants have the best cost,
+        ("patience_if_easy", np.int32),  # or so many if the first iteration also found it.
     ],
     align=True,
 )
@@ -37,9 +39,17 @@ def make_trail(device: Device, n_colonies: int, n_objects: int) -> Trail:
     return Trail(device.xp.zeros((n_colonies, n_objects)), device.xp.ones((n_colonies, n_objects)))
 
 
-def make_stalls(device: Device, rules: list[tuple[float, int, int]]) -> Array:
-    """STALL records from each colony's tolerance, patience, and patience if its ants agree."""
-    records = np.array([(tol, np.inf, 0, *patience) for tol, *patience in rules], STALL)
+class Patience(NamedTuple):
+    """The iterations without progress that stop a colony; see STALL."""
+
+    usual: int
+    if_agreed: int
+    if_easy: int
+
+
+def make_stalls(device: Device, rules: list[tuple[float, Patience]]) -> Array:
+    """STALL records from each colony's tolerance and patience."""
+    records = np.array([(tol, np.inf, 0, *patience) for tol, patience in rules], STALL)
     return device.upload_records(records)
 
 
@@ -81,10 +91,11 @@ def _test_stalls(
             stall.milestone, stall.n_stalled = colony.best_cost, 0
         else:
             stall.n_stalled += 1
-        ants_agree = stall.n_stalled + 1 >= colony.n_iter
+        is_easy = stall.n_stalled + 1 >= colony.n_iter
+        patience = stall.patience_if_easy if is_easy else stall.patience_if_agreed
         for cost in costs[c]:
-            ants_agree &= cost <= colony.best_cost
-        patience = stall.patience_if_agreed if ants_agree else stall.patience
+            if cost > colony.best_cost * (1 + MIN_SAVING):
+                patience = stall.patience
         if stall.n_stalled >= patience or colony.best_cost == 0:
             colony.status = STOPPED
 

@@ -1,6 +1,7 @@
 """One iteration of AntKMedoids' ants: relocate a few medoids, then repair the set by swaps."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from gpuants.backend.simd import (
     maximum,
     minimum,
     store,
+    trailing_zeros,
 )
 from gpuants.ops.core.colonies import CENTRES, RUNNING, ant_key
 from gpuants.ops.core.roulette import draw
@@ -35,6 +37,16 @@ from gpuants.ops.kmedoids.ants import (
     tries_per_iteration,
 )
 from gpuants.ops.kmedoids.swap_rounds import plan_rounds, round_bytes
+
+_SPARE_WORDS = 32  # Two cache lines, so that cores do not write to the same one.
+
+
+class _Scratch(NamedTuple):
+    """The twin's working space, with a leading axis of ants."""
+
+    stale: np.ndarray  # (blocks,) uint32: a bit for each object whose medoids may have changed.
+    starts: np.ndarray  # (blocks,) uint32: the columns that an object's prices reach.
+    targets: np.ndarray  # (MAX_RELOCATIONS,) int64: the objects that a try adds.
 
 
 def nanoseconds_per_pair(n_tries: int) -> float:
@@ -59,35 +71,46 @@ def plan_swap_search(
         return plan_rounds(device, problem, colonies, ants)
     n_tasks, k = ants.medoids.shape
     nanoseconds = nanoseconds_per_pair(tries_per_iteration(k)) * n_tasks * problem.table.size
-    return parallel_for(_search, n_tasks, nanoseconds, (problem, colonies, ants))
+    blocks = n_tasks, len(problem.table) // LANES + _SPARE_WORDS
+    targets = np.empty((n_tasks, MAX_RELOCATIONS), np.int64)
+    scratch = _Scratch(np.empty(blocks, np.uint32), np.empty(blocks, np.uint32), targets)
+    return parallel_for(_search, n_tasks, nanoseconds, (problem, colonies, ants, scratch))
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _search(
-    first_ant: int, last_ant: int, problem: MedoidProblem, colonies: np.ndarray, ants: MedoidAnts
+    first_ant: int,
+    last_ant: int,
+    problem: MedoidProblem,
+    colonies: np.ndarray,
+    ants: MedoidAnts,
+    scratch: _Scratch,
 ) -> None:
-    n_ants, stale = len(ants.cost) // len(colonies), np.zeros(len(problem.table), np.bool_)
+    n_ants = len(ants.cost) // len(colonies)
     for ant in range(first_ant, last_ant):
         colony, weights = colonies[ant // n_ants], problem.weights[ant // n_ants]
         if colony.status != RUNNING:
             continue
-        k, iteration = int(colony.n_clusters), colony.n_iter
+        k, iteration = np.int64(colony.n_clusters), colony.n_iter
         medoids, trial = ants.medoids[ant], ants.trial[ant]
         for attempt in range(min(ceil_div(k, MEDOIDS_PER_TRY), MAX_TRIES) if iteration else 1):
             key = substream(ant_key(colony, CENTRES, ant % n_ants), attempt)
             if iteration:
-                _relocate(ants, ant, k, weights, problem.selection_weights[ant // n_ants], key)
+                selection = problem.selection_weights[ant // n_ants]
+                _relocate(ants, ant, k, weights, selection, key, scratch.targets[ant])
             elif not _seed(ants, ant, k, weights, problem.table, key):
                 break
             # Repair first without the removed objects, or it would mostly undo the move.
             has_tabu, previous = iteration > 0, np.inf
             while True:
-                cost = _update_cache(ants, ant, k, weights, problem, stale)
+                cost = _update_cache(ants, ant, k, weights, problem, scratch)
                 cluster, onto = _best_swap(ants, ant, k, weights, cost)
                 if onto >= 0 and cost < previous:  # Rounding can promise a saving in a tie.
                     trial[cluster], previous = onto, cost
                 elif has_tabu:
-                    ants.tabu[ant, :], has_tabu, previous = 0, False, np.inf
+                    for at in range(0, len(weights), LANES):
+                        store(ants.tabu, (ant, at), full(0, np.uint8))
+                    has_tabu, previous = False, np.inf
                 else:
                     break
             if iteration == 0 or cost <= ants.cost[ant]:  # Equal costs drift across plateaus.
@@ -95,7 +118,7 @@ def _search(
                 _copy(trial, medoids, k)
             else:
                 _copy(medoids, trial, k)
-                _update_cache(ants, ant, k, weights, problem, stale)
+                _update_cache(ants, ant, k, weights, problem, scratch)
 
 
 @inline
@@ -128,7 +151,13 @@ def _seed(
 
 @inline
 def _relocate(
-    ants: MedoidAnts, ant: int, k: int, weights: np.ndarray, selection: np.ndarray, key: np.uint64
+    ants: MedoidAnts,
+    ant: int,
+    k: int,
+    weights: np.ndarray,
+    selection: np.ndarray,
+    key: np.uint64,
+    targets: np.ndarray,
 ) -> None:
     """Add objects drawn by pheromone x gain, and remove medoids that those can stand in for."""
     odds, gain, trial, n = ants.odds[ant], ants.gain[ant], ants.trial[ant], len(weights)
@@ -137,7 +166,6 @@ def _relocate(
     for cluster in range(k):
         odds[trial[cluster]] = 0.0
     n_moves = 1 + below(key, 0, min(MAX_RELOCATIONS, k))
-    targets = np.empty(MAX_RELOCATIONS, np.int64)
     for move in range(n_moves):
         targets[move] = draw(odds, n, uniform(key, 1 + 2 * move))
         if targets[move] >= 0:
@@ -156,46 +184,50 @@ def _relocate(
             trial[cluster] = onto
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False, is_internal=True)
 def _update_cache(
     ants: MedoidAnts,
     ant: int,
     k: int,
     weights: np.ndarray,
     problem: MedoidProblem,
-    stale: np.ndarray,
+    scratch: _Scratch,
 ) -> float:
     """Bring the prices from the cached medoids to the trial ones, and return their cost."""
     table, block_minima = problem.table, problem.block_minima
     trial, cached, touched = ants.trial[ant], ants.cached[ant], ants.touched[ant]
     nearest, first, second = ants.nearest[ant], ants.first[ant], ants.second[ant]
-    gain, removal, correction, n = (
-        ants.gain[ant],
-        ants.removal[ant],
-        ants.correction[ant],
-        len(weights),
-    )
-    starts = np.empty(n // LANES, np.uint32)
-    stale[:] = cached[0] < 0
+    gain, removal, correction = ants.gain[ant], ants.removal[ant], ants.correction[ant]
+    stale, starts, n = scratch.stale[ant], scratch.starts[ant], len(weights)
+    for block in range(n // LANES):
+        stale[block] = mask_bits(load(weights, block * LANES) > 0) if cached[0] < 0 else 0
     for cluster in range(k):
         touched[cluster] = 0
         if cached[cluster] >= 0 and cached[cluster] != trial[cluster]:
-            old, new = table[cached[cluster]], table[trial[cluster]]
-            for item in range(n):
-                stale[item] |= min(old[item], new[item]) <= second[item]
+            for at in range(0, n, LANES):
+                moved = minimum(
+                    load(table, (cached[cluster], at)), load(table, (trial[cluster], at))
+                )
+                stale[at // LANES] |= mask_bits(
+                    (moved <= load(second, at)) & (load(weights, at) > 0)
+                )
         cached[cluster] = trial[cluster]
-    for item in range(n):
-        if not stale[item] or weights[item] == 0:
+    word = 0
+    while word < n // LANES:
+        if not stale[word]:
+            word += 1
             continue
+        item = word * LANES + np.int64(trailing_zeros(stale[word]))
+        stale[word] &= stale[word] - np.uint32(1)
         weight, own, was = np.float64(weights[item]), 0, nearest[item]
         near = far = np.float32(min(ants.cap[ant] / weight, TABLE_CEILING))
         for cluster in range(k):
-            distance = table[np.uint32(trial[cluster]), item]  # The medoids' rows stay cached.
+            distance = table[np.uint32(trial[cluster]), np.uint64(item)]  # These rows stay cached.
             own = cluster if distance < near else own
             near, far = min(near, distance), min(far, max(near, distance))
         old = np.float64(first[item]), np.float64(second[item])
         new = np.float64(near), np.float64(far)
-        if own == was and new == old:
+        if own == was and near == first[item] and far == second[item]:
             continue
         nearest[item], first[item], second[item] = own, near, far
         was = max(was, 0)  # A new ant's distances are 0, so nothing is taken out.
@@ -209,19 +241,20 @@ def _update_cache(
             n_near += block_minima[item, block] < reach
         # A prefetch: this bare pass overlaps its cache misses. The store keeps it compiled.
         fetched = np.float32(0)
-        for at in starts[:n_near]:
-            fetched += table[item, at] + table[item, at + LANES // 2]
+        for start in starts[:n_near]:
+            fetched += table[item, start] + table[item, start + LANES // 2]
         ants.odds[ant, 0] = fetched
-        for at in starts[:n_near]:
+        for start in starts[:n_near]:
+            at = np.int64(start)
             distances = cast(load(table, (item, at)), np.float64)
             change = _correction(distances, new)
             if own == was:
                 change -= _correction(distances, old)
             else:
-                _add(correction, (was, at), _correction(distances, old) * -weight)
-            _add(correction, (own, at), change * weight)
+                _add(correction[was], at, _correction(distances, old) * -weight)
+            _add(correction[own], at, change * weight)
             if new[0] != old[0]:
-                change = maximum(new[0] - distances, 0) - maximum(old[0] - distances, 0)
+                change = maximum(new[0] - distances, 0.0) - maximum(old[0] - distances, 0.0)
                 _add(gain, at, change * weight)
     least = ants.least_loss[ant]
     for cluster in range(k):
@@ -238,11 +271,11 @@ def _update_cache(
 @inline
 def _correction(distances: Lanes, two_nearest: tuple[float, float]) -> Lanes:
     near, far = two_nearest
-    return maximum(far - maximum(distances, near), 0)
+    return maximum(far - maximum(distances, near), 0.0)
 
 
 @inline
-def _add(array: np.ndarray, index: int | tuple[int, int], values: Lanes) -> None:
+def _add(array: np.ndarray, index: int, values: Lanes) -> None:
     store(array, index, load(array, index) + values)
 
 

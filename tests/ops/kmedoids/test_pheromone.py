@@ -3,6 +3,7 @@ import numpy as np
 from gpuants.ops.core.colonies import STOPPED, make_colonies, read_colonies
 from gpuants.ops.kmedoids.pheromone import (
     BASE_LEVEL,
+    Patience,
     make_stalls,
     make_trail,
     plan_deposits,
@@ -11,11 +12,16 @@ from gpuants.ops.kmedoids.pheromone import (
 )
 
 
-def test_ants_that_agree_after_late_progress_keep_their_patience(device):
-    colonies = make_colonies(device, 2, n_clusters=1, best_cost=7.0, n_iter=[1, 2])
-    costs, stalls = device.xp.full((2, 2), 7.0), make_stalls(device, [(0, 5, 0)] * 2)
-    plan_stall_test(device, colonies, costs, stalls)()
-    assert list(read_colonies(device, colonies)["status"] == STOPPED) == [True, False]
+def test_agreement_and_early_success_each_shorten_the_wait(device):
+    colonies = make_colonies(device, 3, n_clusters=1, best_cost=7.0, n_iter=[1, 9, 1])
+    costs = device.xp.asarray([[7.0, 7.0], [7.0, 7.0], [7.0, 8.0]])
+    step = plan_stall_test(
+        device, colonies, costs, make_stalls(device, [(0, Patience(2, 1, 0))] * 3)
+    )
+    for n_stopped in (1, 2, 3):
+        step()
+        is_stopped = read_colonies(device, colonies)["status"] == STOPPED
+        assert list(is_stopped) == [colony < n_stopped for colony in range(3)]
 
 
 def test_the_trail_follows_the_ants_and_a_stall_stops_the_colony(device):
@@ -26,7 +32,7 @@ def test_the_trail_follows_the_ants_and_a_stall_stops_the_colony(device):
     steps = [
         plan_deposits(device, colonies, medoids, trail),
         plan_selection_weights(device, colonies, trail),
-        plan_stall_test(device, colonies, costs, make_stalls(device, [(0, 5, 1)] * 2)),
+        plan_stall_test(device, colonies, costs, make_stalls(device, [(0, Patience(5, 5, 1))] * 2)),
     ]
     device.repeat(steps)(3)
     levels = np.outer([0.75, 0.875], [0.5, 1, 0, 0.5])  # The first agreed, and stopped after two.
