@@ -49,7 +49,9 @@ def run_colonies(
     logs, control = [Log() for _ in batch.estimators], batch.control
     chunks = _chunks(batch, advance, any_running, max_iter, lambda: (record_every, control.every))
     for done, is_last in chunks:
-        if record_every and done % record_every == 0:
+        # The last colony may have stopped part of the way through the chunk.
+        reached = np.max(probe.iteration()) if record_every and is_last else done
+        if record_every and done % record_every == reached % record_every == 0:
             _record(logs, probe, batch.seconds)
         if control.every and (done % control.every == 0 or is_last) and not control.is_stopped:
             state = State(probe, batch.seconds)
