@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
+from gpuants.data.blocks import column_blocks
 from gpuants.data.categories import MAX_LEVELS
 from gpuants.data.cells.numbers import Numbers
 from gpuants.data.cells.sheet import DATES, TEXT, sample_cells
@@ -73,16 +74,17 @@ def is_result_name(name: str, names: list[str]) -> bool:
 
 def cautions(X: np.ndarray, names: list[str], flags: Collection[int]) -> list[str]:
     """Return lines about likely missing codes, near-duplicate columns and skewed ones."""
-    varied = np.flatnonzero(np.ptp(X, axis=0) > 0)
+    lows, highs = X.min(axis=0), X.max(axis=0)
+    varied = np.flatnonzero(lows < highs)
     if len(X) < _MIN_ROWS_FOR_CAUTIONS or not len(varied):
         return []
-    skews, correlations, codes = np.empty(len(varied)), [], []
-    for position, index in enumerate(varied):
-        column = X[:, index].copy()
-        codes += [f"{code:g} in {names[index]}" for code in _missing_codes(column)]
-        skews[position] = skewness(column)
-        if position < _MAX_CORRELATED_COLUMNS:
-            correlations.append(column[:: 1 + len(X) // _MAX_CORRELATED_ROWS] / np.ptp(column))
+    skews = np.concatenate([skewness(block) for _, block in column_blocks(X)])[varied]
+    has_code = (np.isin(lows, _MISSING_CODES) | np.isin(highs, _MISSING_CODES))[varied]
+    codes = [
+        f"{code:g} in {names[i]}" for i in varied[has_code] for code in _missing_codes(X[:, i])
+    ]
+    compared = varied[:_MAX_CORRELATED_COLUMNS]
+    correlations = (X[:: 1 + len(X) // _MAX_CORRELATED_ROWS, compared] / (highs - lows)[compared]).T
     with np.errstate(invalid="ignore", divide="ignore"):
         matrix = np.triu(np.atleast_2d(np.corrcoef(correlations)), 1)
     alike = np.abs(matrix) >= _NEAR_DUPLICATE
@@ -103,12 +105,14 @@ def cautions(X: np.ndarray, names: list[str], flags: Collection[int]) -> list[st
     return lines
 
 
-def skewness(column: np.ndarray) -> float:
-    """Return a column's skewness, whatever its unit. That of a constant is 0."""
-    offsets = column / (np.ptp(column) or 1)
-    offsets -= offsets.mean()
-    squares = offsets * offsets
-    return float(squares @ offsets / len(column) / (squares.mean() ** 1.5 or 1))
+def skewness(block: np.ndarray) -> np.ndarray:
+    """Return the skewness of each row of a block, whatever its unit. That of a constant is 0."""
+    widths = np.ptp(block, axis=1, keepdims=True)
+    offsets = block / np.where(widths > 0, widths, np.inf)
+    offsets -= offsets.mean(axis=1, keepdims=True)
+    variances = np.einsum("ij,ij->i", offsets, offsets) / block.shape[1]
+    cubes = np.einsum("ij,ij,ij->i", offsets, offsets, offsets) / block.shape[1]
+    return cubes / np.where(variances > 0, variances**1.5, 1)
 
 
 def _missing_codes(column: np.ndarray) -> list[float]:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from gpuants.data.categories import Category
 from gpuants.data.cells.dates import ORDERS as DATE_ORDERS
-from gpuants.data.dataset import Column, Scaling, Source
+from gpuants.data.dataset import Scaling, Source
 from gpuants.data.globe import arcs, unit_vectors
 from gpuants.data.scaling import DESCRIPTIONS, PLACE_DESCRIPTIONS
 
@@ -71,24 +71,35 @@ def summarise_columns(source: Source) -> list[ColumnSummary]:
     """Summarise each numeric feature."""
     numeric = [column for column in source.features if column.levels is None]
     decimals = source.decimals or [""] * len(numeric)
-    return [_summary(*each) for each in zip(numeric, decimals, strict=True)]
+    rows: np.ndarray | slice = slice(None)
+    if (n_rows := len(source.used_rows)) > _MAX_SUMMARISED_ROWS:
+        rows = np.random.default_rng(0).choice(n_rows, _MAX_SUMMARISED_ROWS, replace=False)
+    return [
+        _summary(column.values[rows], decimal, column.unit)
+        for column, decimal in zip(numeric, decimals, strict=True)
+    ]
 
 
-def _summary(column: Column, decimal: str) -> ColumnSummary:
-    values = column.values
-    if len(values) > _MAX_SUMMARISED_ROWS:
-        values = np.random.default_rng(0).choice(values, _MAX_SUMMARISED_ROWS, replace=False)
-    values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-    sizes = np.abs(values[values != 0])
-    usual = np.quantile(sizes, _USUAL_QUANTILES) if len(sizes) else (0, 0)
+def _summary(values: np.ndarray, decimal: str, unit: str) -> ColumnSummary:
+    values = np.sort(values[np.isfinite(values)])
+    values = values if len(values) else np.zeros(1)
+    sizes = np.sort(np.abs(values[values != 0]))
+    usual = _quantiles(sizes, _USUAL_QUANTILES) if len(sizes) else (0, 0)
     # Two digits are enough to compare sizes, and do not give away a row's value.
-    low, high, zeros = (float(f"{value:.2g}") for value in (*usual, np.mean(values == 0)))
-    quantiles = np.quantile(values, _BAND_QUANTILES)
-    digits = 2 - math.floor(math.log10(np.ptp(quantiles) or np.ptp(values) or 1))
-    edges = sorted({round(float(edge), digits) for edge in quantiles})
+    low, high, zeros = (float(f"{value:.2g}") for value in (*usual, 1 - len(sizes) / len(values)))
+    quantiles = _quantiles(values, _BAND_QUANTILES)
+    width = quantiles[-1] - quantiles[0] or values[-1] - values[0] or 1
+    digits = 2 - math.floor(math.log10(width))
+    edges = sorted({round(edge, digits) for edge in quantiles})
     shares = band_shares(values, edges).round(4).tolist()
-    mean = round(float(values.mean()), digits + 1)
-    return ColumnSummary(decimal, column.unit, low, high, zeros, mean, edges, shares)
+    mean = round(float(values.sum()) / len(values), digits + 1)
+    return ColumnSummary(decimal, unit, low, high, zeros, mean, edges, shares)
+
+
+def _quantiles(ordered: np.ndarray, shares: tuple[float, ...]) -> list[float]:
+    """As np.quantile, which takes ten times as long on the short columns of a wide table."""
+    places = [share * (len(ordered) - 1) for share in shares]
+    return np.interp(places, np.arange(len(ordered)), ordered).tolist()
 
 
 def band_shares(values: np.ndarray, edges: list[float]) -> np.ndarray:
@@ -166,11 +177,16 @@ class Model:
 
     def to_json(self) -> str:
         """Return the text of model.json, with a line for each field."""
-        fields = {"format": FORMAT, "version": VERSION} | asdict(self)
+        fields = {"format": FORMAT, "version": VERSION} | vars(self)
         fields["order"] = str(self.order)  # JSON has no infinity.
-        dump = json.JSONEncoder(ensure_ascii=False, default=lambda array: array.tolist()).encode
+        dump = json.JSONEncoder(ensure_ascii=False, default=_as_json).encode
         lines = (f' "{name}": {dump(value)}' for name, value in fields.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _as_json(part: object) -> list | dict:
+    """Take an array, or one of the model's dataclasses."""
+    return part.tolist() if isinstance(part, np.ndarray) else vars(part)
 
 
 def unit_rows(X: np.ndarray) -> np.ndarray:

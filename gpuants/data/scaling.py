@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpuants.data.blocks import column_blocks
 from gpuants.data.dataset import Dataset, Scaling
 from gpuants.data.features import HEAVY_SKEW, SKEWED, listing, skewness
-from gpuants.data.outliers import beyond_a_gap
+from gpuants.data.outliers import beyond_a_gap, max_outliers
 
 DESCRIPTIONS = {
     "auto": "each column standardised, after taking the logarithm of those with a long tail",
@@ -40,29 +41,25 @@ def scale(dataset: Dataset, kind: str) -> Dataset:
         raise ValueError(f"data.scale must be one of {', '.join(DESCRIPTIONS)}; got {kind!r}")
     X, notes, strays, skewed = dataset.original, list(dataset.notes), [], []
     scaling = replace(Scaling.identity(X.shape[1]), kind=kind)
-    for index, name in enumerate(dataset.features if kind != "none" else []):
-        column = np.ascontiguousarray(X[:, index])
-        if kind == "log":
-            if column.min() <= 0:
-                scaling.log_unit[index] = np.abs(column[column != 0]).min() if column.any() else 1
-            column = Scaling.logarithm(column, scaling.log_unit[index], name)
-        elif kind == "auto" and index not in dataset.spans:
-            skew = skewness(column)
-            if skew > HEAVY_SKEW and (unit := _tail_unit(column)):
-                scaling.log_unit[index], column = unit, Scaling.logarithm(column, unit, name)
-            elif abs(skew) > HEAVY_SKEW:
-                skewed.append(name)
-        offset, divisor = _offset_and_divisor(column, kind)
-        if index in dataset.spans:
-            offset, step = column.min(), np.ptp(column) or 1.0
-            divisor = step * dataset.spans[index] / CATEGORY_DISTANCES[kind]
-        elif kind in STANDARDISED and len(far := beyond_a_gap(np.abs(column - np.median(column)))):
-            # A stray value that multiplies the deviation would silence its whole column.
-            without = _offset_and_divisor(np.delete(column, far), kind)
-            if divisor > MAX_INFLATION * without[1]:
-                offset, divisor = without
-                strays.append(f"{name} ({', '.join(f'{value:g}' for value in X[far, index])})")
-        scaling.offset[index], scaling.divisor[index] = offset, divisor
+    for first, block in column_blocks(X) if kind != "none" else ():
+        span = slice(first, first + len(block))
+        names, units = dataset.features[span], scaling.log_unit[span]
+        is_number = np.array([index not in dataset.spans for index in range(first, span.stop)])
+        skewed += _take_logarithms(block, kind, names, units, is_number)
+        offsets, divisors = _offset_and_divisor(block, kind)
+        for place in np.flatnonzero(~is_number):
+            offsets[place], step = block[place].min(), np.ptp(block[place]) or 1.0
+            divisors[place] = step * dataset.spans[first + place] / CATEGORY_DISTANCES[kind]
+        # A stray value that multiplies the deviation would silence its whole column.
+        is_tested = is_number & (kind in STANDARDISED) & _reaches_far(block, offsets, divisors)
+        for place in np.flatnonzero(is_tested):
+            far = beyond_a_gap(np.abs(block[place] - np.median(block[place])))
+            without = _offset_and_divisor(np.delete(block[place], far), kind)
+            if divisors[place] > MAX_INFLATION * without[1]:
+                offsets[place], divisors[place] = without
+                values = ", ".join(f"{value:g}" for value in X[far, first + place])
+                strays.append(f"{names[place]} ({values})")
+        scaling.offset[span], scaling.divisor[span] = offsets, divisors
     if kind in ("auto", "log"):
         notes = [note for note in notes if not note.startswith(SKEWED)]
     if kind == "auto" and not scaling.log_unit.any():
@@ -78,6 +75,36 @@ def scale(dataset: Dataset, kind: str) -> Dataset:
     return replace(dataset, X=scaled, unscaled=X, scaling=scaling, notes=notes)
 
 
+def _take_logarithms(
+    block: np.ndarray, kind: str, names: list[str], units: np.ndarray, is_number: np.ndarray
+) -> list[str]:
+    """Change the columns that take one and their `units`, in place. Name those that stay skewed."""
+    skewed = []
+    if kind == "log":
+        for place, column in enumerate(block):
+            if column.min() <= 0:
+                units[place] = np.abs(column[column != 0]).min() if column.any() else 1
+            block[place] = Scaling.logarithm(column, units[place], names[place])
+    elif kind == "auto":
+        skews = skewness(block)
+        for place in np.flatnonzero(is_number & (np.abs(skews) > HEAVY_SKEW)):
+            if skews[place] > 0 and (unit := _tail_unit(block[place])):
+                units[place], block[place] = (
+                    unit,
+                    Scaling.logarithm(block[place], unit, names[place]),
+                )
+            else:
+                skewed.append(names[place])
+    return skewed
+
+
+def _reaches_far(block: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Mark the columns in which a few values could hold half of the variance, as strays must."""
+    n_rows = block.shape[1]
+    reach = np.maximum(block.max(axis=1) - means, means - block.min(axis=1)) / deviations
+    return reach * np.sqrt(max_outliers(n_rows)) > np.sqrt(n_rows / 2)
+
+
 def _tail_unit(column: np.ndarray) -> float:
     """Return the `log_unit` of a skewed column if it holds amounts with a long tail, or else 0.
 
@@ -91,14 +118,17 @@ def _tail_unit(column: np.ndarray) -> float:
     return float(f"{low:.2g}") if has_tail else 0  # Two digits do not give away a row's value.
 
 
-def _offset_and_divisor(column: np.ndarray, kind: str) -> tuple[float, float]:
-    low, high = column.min(), column.max()
-    if low == high:
-        return low, 1.0
+def _offset_and_divisor(columns: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """Take one column, or a row for each of several."""
+    low, high = columns.min(axis=-1), columns.max(axis=-1)
+    is_constant = low == high
+    width = np.where(is_constant, 1.0, high - low)
     if kind == "minmax":
-        return low, high - low
-    deviation = ((column - low) / (high - low)).std() * (high - low)  # squares cannot overflow
+        return low, width
+    shares = columns - low[..., None]
+    shares /= width[..., None]  # So that squares cannot overflow.
+    offset, divisor = columns.mean(axis=-1), shares.std(axis=-1) * width
     if kind == "robust":
-        lower, median, upper = np.percentile(column, [25, 50, 75])
-        return median, (upper - lower) or deviation
-    return column.mean(), deviation
+        lower, offset, upper = np.percentile(columns, [25, 50, 75], axis=-1)
+        divisor = np.where(upper > lower, upper - lower, divisor)
+    return np.where(is_constant, low, offset), np.where(is_constant, 1.0, divisor)

@@ -266,4 +266,4 @@ def _plain_floats(cells: pa.Array) -> np.ndarray | None:
 
 def _to_floats(cells: pa.Array) -> np.ndarray:
     values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values

@@ -39,6 +39,7 @@ class Groups:
         counts = np.bincount(labels[order])
         self.clusters = np.flatnonzero(counts)
         self.sizes = counts[self.clusters]
+        self._sizes_with_noise = np.append(self.sizes, len(labels) - self.sizes.sum())
         self.members = np.split(order, np.cumsum(self.sizes)[:-1])
         self.samples = [_thinned(rows) for rows in self.members]
         self.positions = np.append(np.cumsum(counts > 0) - 1, len(self.clusters))[labels]
@@ -52,13 +53,13 @@ class Groups:
     def means(self, values: np.ndarray) -> np.ndarray:
         """Return each cluster's mean without the gaps, and last that of all rows."""
         count, gaps = len(self.clusters), np.isnan(values)
-        sizes = np.append(self.sizes, len(values) - self.sizes.sum())
+        sizes = self._sizes_with_noise
         if gaps.any():
             sizes = np.bincount(self.positions[~gaps], minlength=count + 1)
             values = np.where(gaps, 0, values)
         sums = np.bincount(self.positions, values, count + 1)
-        with np.errstate(invalid="ignore"):
-            return np.append((sums / sizes)[:count], sums.sum() / sizes.sum())
+        sums[count], sizes = sums.sum(), np.append(sizes[:count], sizes.sum())
+        return sums / np.where(sizes > 0, sizes, np.nan)
 
 
 class Trait(NamedTuple):
@@ -79,15 +80,19 @@ class NumberSummary:
         reference = column.values[groups.reference]
         self._reference = reference[np.isfinite(reference)]
         self.spread = float(self._reference.std()) if len(self._reference) else 0.0
-        self.is_year = not column.unit and are_years(self._reference)
         centres = self.means[:-1] if scaled is None else groups.means(scaled)[:-1]
         basis = self._reference if scaled is None else scaled[groups.reference]
         self.contrasts = np.zeros(len(centres))
         """Each mean's distance from the reference's, in deviations."""
         if len(basis):
+            deviation = self.spread if scaled is None else basis.std()
             # A column that is constant in the reference has only rounding noise for its spread.
-            spread = max(basis.std(), ROUNDING * np.nanmax(np.abs(centres))) or 1
-            self.contrasts = np.nan_to_num((centres - basis.mean()) / spread)
+            spread = max(deviation, ROUNDING * np.fmax.reduce(np.abs(centres))) or 1
+            self.contrasts = np.where(np.isnan(centres), 0, (centres - basis.mean()) / spread)
+
+    @cached_property
+    def is_year(self) -> bool:
+        return not self.column.unit and are_years(self._reference)
 
     @property
     def title(self) -> str:
