@@ -86,7 +86,8 @@ def _summary(values: np.ndarray, decimal: str, unit: str) -> ColumnSummary:
     sizes = np.sort(np.abs(values[values != 0]))
     usual = _quantiles(sizes, _USUAL_QUANTILES) if len(sizes) else (0, 0)
     # Two digits are enough to compare sizes, and do not give away a row's value.
-    low, high, zeros = (float(f"{value:.2g}") for value in (*usual, 1 - len(sizes) / len(values)))
+    share_of_zeros = (len(values) - len(sizes)) / len(values)
+    low, high, zeros = (float(f"{value:.2g}") for value in (*usual, share_of_zeros))
     quantiles = _quantiles(values, _BAND_QUANTILES)
     width = quantiles[-1] - quantiles[0] or values[-1] - values[0] or 1
     digits = 2 - math.floor(math.log10(width))

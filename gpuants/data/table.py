@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gpuants.data.categories import MAX_LEVELS, is_flag
 from gpuants.data.cells.sheet import CATEGORIES, TEXT
+from gpuants.data.cells.spill import release_memory
 from gpuants.data.dataset import Column, Dataset, Source
 from gpuants.data.features import cautions
 from gpuants.data.places import IF_ANY
@@ -174,6 +175,8 @@ def read_table(
     source = replace(source, described=source.described + chosen.other_columns(source))
     names = [table.names[index] for index in chosen.numbers]
     numbers = X[:, : len(names)]
+    table.numbers.clear()  # X has them now.
+    release_memory()
     dataset = Dataset(name, X, names, truth, source=source, path=file, notes=table.notes)
     counted: dict = {
         role: Column(table.names[index], index, "unused", amounts[index][source.used_rows])

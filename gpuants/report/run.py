@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.utils import gen_batches
 
 from gpuants.data.dataset import Dataset, Scaling
 from gpuants.data.features import CAUTIONS, listing
@@ -43,6 +44,7 @@ from gpuants.text import counted
 _EXAMPLE_ROWS = 2000
 _ROWS_TO_CHECK = 20_000
 _KMEANS_ROWS = 20_000
+_CELLS_AT_ONCE = 2**17
 _MIN_GAP = 5e-5  # A smaller one would print as 0.00%.
 _MAX_KMEANS_CLUSTERS = 1000
 _ROWS_WORTH_A_MESSAGE = 100_000
@@ -297,9 +299,10 @@ def _beside_kmeans(run: Run, profiles: Profiles) -> Section:
     with warnings.catch_warnings(action="ignore"):  # about having fewer distinct rows than k
         if len(X) > _KMEANS_ROWS:
             start = baseline.fit(X[rows_of_every_cluster(profiles.members, _KMEANS_ROWS)])
-            baseline = KMeans(k, init=start.cluster_centers_, n_init=1)
             name += f" on {_KMEANS_ROWS:,} rows, finished on all"
-        theirs = baseline.fit_predict(X)
+            theirs = _finished_on_all(X, start.cluster_centers_)
+        else:
+            theirs = baseline.fit_predict(X)
     costs = pd.DataFrame(
         [_costs(X, np.asarray(run.estimator.labels_)), _costs(X, theirs)],
         [type(run.estimator).__name__, name],
@@ -320,11 +323,29 @@ def _beside_kmeans(run: Run, profiles: Profiles) -> Section:
     return Section("Beside k-means", text, table=costs)
 
 
+def _finished_on_all(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """k-means copies its rows, so it gets them in float32, which is exact enough once centred."""
+    from sklearn.cluster import KMeans
+
+    middle, unit = centres.mean(axis=0), np.ptp(X) or 1
+    rows = np.empty(X.shape, np.float32)
+    for block in _blocks(X):
+        rows[block] = (X[block] - middle) / unit
+    baseline = KMeans(len(centres), init=(centres - middle) / unit, n_init=1, copy_x=False)
+    return baseline.fit_predict(rows)
+
+
 def _costs(X: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    offsets = cluster_means(X, labels.clip(0), weights=labels >= 0).take(labels, axis=0)
-    offsets -= X
-    squares = np.einsum("ij,ij->i", offsets, offsets)[labels >= 0]
-    return squares.sum(), np.sqrt(squares).sum()
+    means, costs = cluster_means(X, labels.clip(0), weights=labels >= 0), np.zeros(2)
+    for block in _blocks(X):
+        offsets = means.take(labels[block], axis=0) - X[block]
+        squares = np.einsum("ij,ij->i", offsets, offsets)[labels[block] >= 0]
+        costs += squares.sum(), np.sqrt(squares).sum()
+    return costs[0], costs[1]
+
+
+def _blocks(X: np.ndarray) -> Iterator[slice]:
+    return gen_batches(len(X), 1 + _CELLS_AT_ONCE // X.shape[1])
 
 
 def _scaling_section(dataset: Dataset) -> Section:

@@ -44,7 +44,8 @@ _PLAIN_FORMS = str.maketrans(
     | {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFF5F)}
 )
 _MIN_NUMERIC_SHARE = 0.2  # A column with fewer numbers is text, and is not parsed.
-_FIRST_CELLS = 1000  # These usually prove the decimal mark, which saves a pass over the rest.
+# These usually prove the decimal mark, which saves a pass over the rest.
+_FIRST_CELLS, _FIRST_PLAIN_CELLS = 1000, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +160,7 @@ class _Draft:
     def __init__(self, columns: list[pa.Array], missing_marks: pa.Array) -> None:
         self.places, self._height = range(len(columns)), len(columns[0])
         self.digits, self.unit = end_to_end(columns), ""
-        self.is_bare = True
+        self.is_bare = self._is_plain = True
         self._values: dict[str, np.ndarray] = {}
         if self._is_all_numbers(missing_marks):
             self.missing = np.zeros((len(columns), self._height), bool)
@@ -175,6 +176,7 @@ class _Draft:
         if (plain := _plain_floats(self.digits)) is not None:
             self._values["."] = self._by_column(plain)
             return
+        self._is_plain = False
         self.is_bare = pc.all(pc.match_substring_regex(self.digits, rf"^-?{_DIGITS}$")).as_py()
         if not self.is_bare and len(columns) == 1:
             self._strip_units()
@@ -221,12 +223,14 @@ class _Draft:
     @cached_property
     def proven_marks(self) -> list[str]:
         """For each column, the mark that most cells need to be numbers at all; "" if none does."""
-        first = self._marks_in(min(self._height, _FIRST_CELLS))
-        if all(first) or self._height <= _FIRST_CELLS:
-            return first
-        return [
-            early or late for early, late in zip(first, self._marks_in(self._height), strict=True)
-        ]
+        # Without any comma, no later cell can outvote the first ones.
+        marks = [""] * len(self.places)
+        for n_rows in (_FIRST_PLAIN_CELLS if self._is_plain else _FIRST_CELLS, self._height):
+            found = self._marks_in(min(n_rows, self._height))
+            marks = [early or late for early, late in zip(marks, found, strict=True)]
+            if all(marks) or n_rows >= self._height:
+                break
+        return marks
 
     def _marks_in(self, n_rows: int) -> list[str]:
         cells = end_to_end([self.digits.slice(at * self._height, n_rows) for at in self.places])

@@ -6,6 +6,7 @@ from html import escape
 
 import numpy as np
 
+from gpuants.data.cells.spill import release_memory
 from gpuants.data.model import Rule
 from gpuants.report.page import Section, colour_of
 from gpuants.report.segments.profiles import Profiles
@@ -101,6 +102,7 @@ def typical_section(profiles: Profiles) -> Section:
             texts = [escape(_shortened(source.columns[index][row].as_py())) for index in shown]
             cluster = badge(profiles.clusters[position])
             rows.append(cells([cluster, source.row_numbers[row], *texts], "number"))
+            release_memory()
     headings = [escape(source.headings[index]) for index in shown]
     head = cells(["cluster", "row", *headings], tag="th")
     return Section("Typical rows", "Rows near each cluster's mean.", html=table(head, rows))
