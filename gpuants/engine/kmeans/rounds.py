@@ -31,7 +31,7 @@ _NEARLY_ALL = 0.9  # The share of the clusters at which the splitting ends.
 _MIN_VALUES_TO_SUBDIVIDE, _MIN_CLUSTERS_TO_SUBDIVIDE = 2**13, 100
 _PART_SHARE, _MIN_PART_ROWS, _MAX_PART_ROWS = 1 / 3, 24, 128
 _SUBDIVISION_ROUNDS = 2
-_SAMPLE_PER_CLUSTER, _SAMPLE_PATIENCE = 256, 2  # The default `max_samples`, and its idle rounds.
+SAMPLE_PER_CLUSTER, _SAMPLE_PATIENCE = 256, 2  # The default `max_samples`, and its idle rounds.
 _GROWTH, _GROWTH_WITHOUT_ANTS = 3, 10
 # The most sweeps after splitting or inserting, and at the end of a round. They stop sooner when
 # one gains this share of what the first did, or of what counts as a round's gain.
@@ -204,7 +204,7 @@ class Rounds:
         else:
             self._split(k)
         self._round_cost, sample = self._cost(), self._settings.max_samples
-        sample = _SAMPLE_PER_CLUSTER * k if sample == "auto" else sample or n
+        sample = SAMPLE_PER_CLUSTER * k if sample == "auto" else sample or n
         if self._grow(n if 2 * sample > n else sample, has_ants=True) and self._size < n:
             patience = 1 if k <= 2 * self._max_ants else _SAMPLE_PATIENCE
             while self._n_stalled < patience and self._budget.affords(n) > 1:

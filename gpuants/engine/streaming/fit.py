@@ -16,6 +16,7 @@ from gpuants.engine.core.result import Result
 from gpuants.engine.core.scheduling import progress_bar, search_in_batches
 from gpuants.engine.core.state import run_to_end
 from gpuants.engine.core.validation import input_attributes
+from gpuants.engine.kmeans.rounds import SAMPLE_PER_CLUSTER
 from gpuants.engine.sizes.bounds import is_bounded
 from gpuants.engine.streaming.blocks import Block, Blocks, is_dask, is_streamed
 from gpuants.engine.streaming.new_rows import blocks_of, labels_of
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
 MIN_SAMPLE_ROWS, _ROWS_PER_CLUSTER = 2**17, 1024
 _MAX_SAMPLE_VALUES, _MIN_ROWS_PER_CLUSTER = 2**25, 64  # For wide rows.
-_MAX_PASSES = 20
+_ROWS_PER_SEARCHED_ROW = 64
+_MAX_PASSES, _TOLS_PER_PASS = 20, 2  # A pass costs more than an iteration, so it must gain more.
 _REFINING_MARGIN, _MAX_REFINING_SHARE = 3, 0.5
 _SEARCH_SHARE_OF_TIME = 0.5
 # Of the progress bar. The number of passes is not known, so each takes a share of what is left.
@@ -153,8 +155,8 @@ class _Fit:
         centres, settings = searched.centres, self._estimator
         for _ in range(_MAX_PASSES):
             moved, gain = centres.moved(found.sums, sample)
-            is_done = gain <= settings.tol * found.cost or found.cost <= (settings.target_cost or 0)
-            if is_done or self._seconds_left() <= 0:
+            is_settled = gain <= _TOLS_PER_PASS * settings.tol * found.cost
+            if is_settled or found.cost <= (settings.target_cost or 0) or self._seconds_left() <= 0:
                 break
             centres, found = moved, self._pass(moved)
         return self._result(searched, centres, found.cost)
@@ -164,6 +166,7 @@ class _Fit:
         searcher = type(self._estimator)(**self._estimator._settings())
         if not self._sampler.takes_all:
             searcher.target_cost = None  # Only a pass can show that it has been met.
+            self._widen(searcher)
         if searcher.time_limit:
             searcher.time_limit = max(_SEARCH_SHARE_OF_TIME * self._seconds_left(), math.ulp(1))
         unit = float(weights[0]) if np.ptp(weights) == 0 and not self._sampler.takes_all else 1.0
@@ -187,6 +190,14 @@ class _Fit:
             n_rows=self._blocks.shape[0],
         )
         return _Searched(result, centres.started(attributes, sample), sample, unit)
+
+    def _widen(self, searcher: Any) -> None:
+        """Let the ants see more rows than in memory, which costs little beside a long pass."""
+        if self._chooses_k or searcher.time_limit or vars(searcher).get("max_samples") != "auto":
+            return
+        k, affordable = int(searcher.n_clusters), self._sampler.n_rows // _ROWS_PER_SEARCHED_ROW
+        if affordable > SAMPLE_PER_CLUSTER * k:
+            searcher.max_samples = min(affordable, _ROWS_PER_CLUSTER * k)
 
     def _refined(self, searched: _Searched) -> _Searched:
         """Move the centres on a larger sample, which stays where it lies, if that saves a pass.
