@@ -1,6 +1,5 @@
 """`n_clusters="auto"`: scan a range of k, judge each partition, and fit at the best."""
 
-import math
 from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,7 +14,7 @@ from gpuants.backend.memory_checks import check_memory
 from gpuants.engine.core.batch import Control, Progress, as_time_limit, part_of, root_key
 from gpuants.engine.core.result import Clustering, Result
 from gpuants.engine.core.scheduling import device_of, progress_bar, search_in_batches
-from gpuants.engine.core.state import Search, run_to_end
+from gpuants.engine.core.state import Search
 from gpuants.engine.core.validation import stored_shape, take_rows
 from gpuants.engine.core.weights import check_weights
 from gpuants.engine.select_k.criteria import (
@@ -27,6 +26,7 @@ from gpuants.engine.select_k.criteria import (
     rounding_variances,
 )
 from gpuants.engine.select_k.dips import are_parted, without_steps
+from gpuants.engine.select_k.resampling import RESAMPLES, Resampled, fit_reweighted, fit_subsets
 from gpuants.engine.select_k.rows import (
     coordinates,
     far_groups,
@@ -43,7 +43,6 @@ from gpuants.engine.select_k.verdict import (
     usable_first,
     verdict_on_shapes,
 )
-from gpuants.metrics import agreement
 from gpuants.ops.costs.means import cluster_means
 from gpuants.ops.costs.scoring import score_labels
 from gpuants.ops.distances.distinct_rows import distinct_rows
@@ -53,7 +52,6 @@ if TYPE_CHECKING:
     from gpuants.engine.base import AntEstimator
 
 SCAN_ROWS = 5000
-RESAMPLES = 4
 FIRST_K_RANGE = (2, 10)
 _MAX_WIDENED_K = 80
 _TOP_OF_RANGE = 0.85
@@ -64,8 +62,6 @@ _MAX_SCANS = 4  # A scan that finds outliers is repeated without them.
 _SMALL_GROUP_SHARE = 0.01
 _SCAN_SHARE_OF_WORK = 0.7
 _SCAN_PATIENCE = 3  # The last hundredth of a percent of the cost does not change which k is best.
-_MIN_BOOTSTRAP_WEIGHT = 0.01
-_SUBSET_SHARE = 0.8
 _RUNNERS_UP = 3
 # Paths stretch every sparse spot into a gap, and every stray row into a cluster.
 _MIN_PATH_GAP, _MIN_PATH_CLUSTER = 10, 10
@@ -282,19 +278,9 @@ class _Chooser:
                 f"{len(points)} rows with {len(distinct_rows(points).firsts)} distinct points; "
                 "set n_clusters to a number"
             )
-        (fits, *refits), compared = self._fit_resamples(sample, ks)
+        resampled = self._fit_resamples(sample, ks)
+        fits = resampled.fits
         labelings = np.array([pd.factorize(fit.labels)[0] for fit in fits])
-        stability = [
-            np.mean(
-                [
-                    agreement(labels[rows], pd.factorize(again[place].labels)[0])["ari"]
-                    for again, rows in zip(refits, compared, strict=True)
-                    if place < len(again)
-                ]
-                or [1.0]
-            )
-            for place, labels in enumerate(labelings)
-        ]
         if self.metric == "path":
             points = path_coordinates(self.device, self.X[sample])
         sizes = labelings.max(axis=1) + 1
@@ -313,16 +299,11 @@ class _Chooser:
         table.insert(0, "k", ks[: len(fits)])
         table.insert(1, "cost", np.array([fit.cost for fit in fits], float))
         table.insert(2, "silhouette", 1 - costs)
-        table.insert(5, "stability", stability)
+        table.insert(5, "stability", [resampled.stability(place) for place in range(len(fits))])
         table["score"], order = rank(table, self.points[sample])
         return Scan(sample, table, order, labelings)
 
-    def _fit_resamples(
-        self, sample: np.ndarray, ks: range
-    ) -> tuple[list[list[Clustering]], list[np.ndarray]]:
-        """Fits at each k to the sample, then to each resample; and the rows of each resample."""
-        seeds = self.generator.integers(2**31, size=1 + RESAMPLES).tolist()
-        every_row = np.arange(len(sample))
+    def _fit_resamples(self, sample: np.ndarray, ks: range) -> Resampled:
         plain: dict[str, Any] = {"target_cost": None, "record_every": None}
         if self.settings.get("n_iter_no_change") == "auto":
             plain["n_iter_no_change"] = _SCAN_PATIENCE
@@ -332,32 +313,11 @@ class _Chooser:
             seconds = self._seconds_until(_SCAN_SHARE_OF_WORK) / n_batches_left
             return [self._colony(k, seconds, random_state=seed, **plain) for k in ks]
 
-        def search(colonies: list["AntEstimator"], X: Any, weights: Any, report: Progress) -> Any:
-            return run_to_end(search_in_batches(colonies, X, weights, report, Control()))
-
-        if self.estimator._takes_weights:
-            # The Bayesian bootstrap: weights keep it one batch, and no small group drops out.
-            weights = self.generator.exponential(size=(len(seeds), len(sample)))
-            weights = weights.clip(_MIN_BOOTSTRAP_WEIGHT)
-            weights[0] = 1
-            weights *= 1 if self.weights is None else self.weights[sample]
-            first = colonies(seeds[0], 1)
-            batch = [copy(each).set_params(random_state=seed) for seed in seeds for each in first]
-            fits = search(batch, self._take(sample), weights.repeat(len(ks), axis=0), progress)
-            by_seed = [fits[start : start + len(ks)] for start in range(0, len(fits), len(ks))]
-            return by_seed, [every_row] * RESAMPLES
-        size = math.ceil(_SUBSET_SHARE * len(sample))
-        subsets = [np.sort(self.generator.permutation(len(sample))[:size]) for _ in seeds[1:]]
-        by_seed = []
-        for done, (seed, rows) in enumerate(zip(seeds, [every_row, *subsets], strict=True)):
-            X, batch = self._take(sample[rows]), colonies(seed, len(seeds) - done)
-            data = batch[0]._prepare(batch[0]._check_input(X))
-            if not done:
-                batch[0]._check_data(data)
-            batch = [each for each in batch if _suits(each, data)]
-            report = part_of(progress, done / len(seeds), (done + 1) / len(seeds))
-            by_seed.append(search(batch, X, None, report) if batch else [])
-        return by_seed, subsets
+        X = self._take(sample)
+        if not self.estimator._takes_weights:
+            return fit_subsets(colonies, X, self.metric == "precomputed", self.generator, progress)
+        weights = None if self.weights is None else self.weights[sample]
+        return fit_reweighted(colonies, X, weights, self.generator, progress)
 
     def _small_groups(self, scan: Scan, rows: np.ndarray) -> list[np.ndarray]:
         """Groups that the sample shows, but that a fit to all rows would trade for a split."""
@@ -405,12 +365,3 @@ class _Chooser:
 
 def _without(rows: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
     return np.delete(rows, np.searchsorted(rows, np.concatenate([rows[:0], *groups])))
-
-
-def _suits(estimator: "AntEstimator", data: Any) -> bool:
-    """A resample can have fewer distinct rows than the largest k."""
-    try:
-        estimator._check_data(data)
-    except ValueError:
-        return False
-    return True
