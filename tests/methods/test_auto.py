@@ -175,3 +175,10 @@ def test_independent_categories_have_no_structure_but_linked_ones_do():
         assert fit(np.eye(3)[answers].reshape(400, -1)).k_choice_.structure == "none"
     linked = np.where(generator.random((400, 4)) < 0.7, answers[:, :1], answers)
     assert fit(np.eye(3)[linked].reshape(400, -1)).k_choice_.structure != "none"
+
+
+def test_a_sparse_group_beside_a_dense_one_stays_apart():
+    generator = np.random.default_rng(0)
+    dense, sparse = generator.random((300, 2)) * [4, 0.4], generator.random((90, 2)) * 2.5
+    groups = density.dense_groups(np.vstack([dense, np.add(sparse, [4.3, -1])]), generator)
+    assert adjusted_rand_score(groups.rows >= 300, groups.labels) == 1

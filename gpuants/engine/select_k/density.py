@@ -8,6 +8,7 @@ a valley between their peaks, or a moat along their border. Both tests only coun
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import connected_components
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
@@ -30,6 +31,8 @@ _MAX_VALLEY_DEPTH = 0.75
 _NEAR, _FAR = np.array([3, 6, 12]), np.array([12, 24, 48])
 _NEAR_SHARE = (_NEAR / _FAR) ** 1.5
 _MAX_MOAT_DEPTH = 0.2
+_MIN_RADIUS_RATIO = 1.5  # Of the neighbourhoods in a sparse group and in a dense one.
+_MAX_CURVE_DIMENSION = 1.5  # Along a curve, rows leave gaps by chance.
 
 
 class DenseGroups(NamedTuple):
@@ -60,6 +63,15 @@ class DenseGroups(NamedTuple):
         np.maximum.at(depths, np.ix_(merged, merged), self.depths)
         np.fill_diagonal(depths, 0)
         return self._replace(labels=merged[self.labels], depths=depths)
+
+    def split(self, group: int, parts: np.ndarray, depth: float) -> "DenseGroups":
+        """Divide a group's rows into parts, which keep its borders with the other groups."""
+        n_new, labels = parts.max(), self.labels.copy()
+        numbers = np.append(group, self.n_groups + np.arange(n_new))
+        parents = np.append(np.arange(self.n_groups), np.full(n_new, group))
+        labels[self.labels == group], depths = numbers[parts], self.depths[np.ix_(parents, parents)]
+        depths[np.ix_(numbers, numbers)] = depth * (1 - np.eye(len(numbers)))
+        return self._replace(labels=labels, depths=depths)
 
 
 class _Links(NamedTuple):
@@ -105,7 +117,36 @@ def dense_groups(points: np.ndarray, generator: np.random.Generator) -> DenseGro
     groups = _Groups(patches, distances, links)
     groups.merge()
     labels = np.unique(groups.of_patch[patches], return_inverse=True)[1]
-    return DenseGroups(n_sampled, rows, labels, seen, groups.depths(), _dimension(distances))
+    found = DenseGroups(n_sampled, rows, labels, seen, groups.depths(), _dimension(distances))
+    return _split_into_islands(found, distances, neighbours)
+
+
+def _split_into_islands(
+    groups: DenseGroups, distances: np.ndarray, neighbours: np.ndarray
+) -> DenseGroups:
+    """Part a sparse group from a dense one if no two of their rows are each other's neighbours.
+
+    The sparse group's links fill the moat between them, but those run only one way.
+    """
+    n, count = len(neighbours), _NEAR[-1]
+    ends = neighbours[:, :count].ravel()
+    graph = csr_matrix((np.ones(n * count), ends, count * np.arange(n + 1)), (n, n))
+    islands = connected_components(graph.multiply(graph.T))[1]
+    for group in range(groups.n_groups):
+        rows = np.flatnonzero(groups.labels == group)
+        large = np.flatnonzero(np.bincount(islands[rows]) >= max(_FAR[-1], _MIN_GROUP_SHARE * n))
+        if len(large) < 2 or _dimension(distances[rows]) <= _MAX_CURVE_DIMENSION:
+            continue
+        radii = np.array([np.median(distances[islands == each, count - 1]) for each in large])
+        # Islands of like density stay together, since their moat has been tested.
+        ordered = np.sort(radii)
+        steps = ordered[1:][ordered[1:] > _MIN_RADIUS_RATIO * ordered[:-1]]
+        settled = rows[np.isin(islands[rows], large)]
+        search = NearestNeighbors(n_neighbors=1).fit(groups.points[settled])
+        nearest = settled[search.kneighbors(groups.points[rows])[1][:, 0]]
+        parts = steps.searchsorted(radii, "right")[large.searchsorted(islands[nearest])]
+        groups = groups.split(group, parts, 0)
+    return groups
 
 
 def _without_copies(points: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def split_into_ellipses(groups: DenseGroups, generator: np.random.Generator) -> 
     """
     if not 1 < groups.points.shape[1] <= _MAX_COLUMNS:
         return groups
-    labels, depths, is_whole = groups.labels.copy(), groups.depths, groups.n_groups == 1
+    is_whole = groups.n_groups == 1
     with one_library_thread(), warnings.catch_warnings(action="ignore"):
         for group in range(groups.n_groups):
             rows = np.flatnonzero(groups.labels == group)
@@ -54,12 +54,8 @@ def split_into_ellipses(groups: DenseGroups, generator: np.random.Generator) -> 
                 depth = 1.0
             else:
                 continue
-            # The parts keep the group's borders with the others.
-            numbers = np.append(group, len(depths) + np.arange(parts.max()))
-            parents = np.append(np.arange(len(depths)), [group] * parts.max())
-            labels[rows], depths = numbers[parts], depths[np.ix_(parents, parents)]
-            depths[np.ix_(numbers, numbers)] = depth * (1 - np.eye(len(numbers)))
-    return groups._replace(labels=labels, depths=depths)
+            groups = groups.split(group, parts, depth)
+    return groups
 
 
 def _radii(points: np.ndarray) -> np.ndarray:
