@@ -346,3 +346,13 @@ def test_a_batch_that_runs_out_of_memory_is_halved(monkeypatch):
     assert all(model.n_iter_ == 5 for model in models)
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+def test_weights_may_be_as_large_as_populations():
+    X, weights = make_blobs(60, random_state=0)[0], np.arange(1.0, 61)
+    small, large = (
+        MACOC(3, max_iter=10, random_state=0).fit(X, sample_weight=weights * unit)
+        for unit in (1, 2**30)
+    )
+    np.testing.assert_array_equal(small.labels_, large.labels_)
+    assert large.cost_ == pytest.approx(2**30 * small.cost_)

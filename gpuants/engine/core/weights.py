@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gpuants.engine.base import AntEstimator
 
 _MAX_WEIGHT = 1e100  # Weighted costs must not overflow.
-MIN_COUNT, MAX_COUNT = 1e-6, 1e6  # Their float32 sums stay finite, and their terms visible.
+MIN_COUNT, MAX_COUNT = 1e-6, 1e15  # Their float32 sums stay finite, and their terms visible.
 ALL_ZERO = "sample_weight must contain at least one non-zero weight"
 
 

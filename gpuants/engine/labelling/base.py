@@ -75,7 +75,7 @@ class LabellingColony(NearestCentreMixin, AntEstimator):
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X`, a NumPy, pandas, CuPy or torch table. `y` is ignored.
 
-        `sample_weight` says how many times each row counts: 0, or from 1e-6 to 1e6.
+        `sample_weight` says how many times each row counts: 0, or from 1e-6 to 1e15.
         """
         fit_many([self], X, sample_weight)
         return self
