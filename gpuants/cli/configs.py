@@ -150,6 +150,7 @@ class Configs(BaseLoader):
     def _compose(self, arguments: tuple[str, ...]) -> DictConfig:
         for override in self.parse(arguments):
             self._check_choice(override)
+        arguments = tuple(each for each in arguments if not self._deletes_default(each, arguments))
         if self.name == ROOT:
             return self.compose_files(ROOT, arguments)
         # The user's own primary config gets whatever it lacks from ours.
@@ -163,6 +164,19 @@ class Configs(BaseLoader):
         assert isinstance(config, DictConfig)
         OmegaConf.set_struct(config, True)
         return config
+
+    def _deletes_default(self, argument: str, arguments: tuple[str, ...]) -> bool:
+        """Whether it is `~method.KEY` for a parameter that no file sets, and so changes nothing."""
+        if not argument.startswith("~method."):
+            return False
+        from gpuants.study.job import accepted_keys
+
+        config = self._composed(
+            tuple(each for each in arguments if not each.startswith("~method."))
+        )
+        method: Any = OmegaConf.to_container(config.method)
+        key = self._parsed(argument).key_or_group.removeprefix("method.")
+        return key not in method and key in accepted_keys("method", method)
 
     def _chooses(self, group: str) -> bool:
         """Whether the primary config takes this group from a file."""

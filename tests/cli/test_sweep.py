@@ -117,6 +117,11 @@ def test_a_deleted_key_stays_deleted_in_the_replay(command, no_figures):
     assert "~method.n_ants" in row.overrides
 
 
+def test_deleting_a_parameter_that_no_file_sets_leaves_its_default(command):
+    assert "alpha: 1.0" in command("method=acoc ~method.alpha --cfg job").out
+    assert "alpah" in command("method=acoc ~method.alpah", 1).err
+
+
 def test_a_data_set_that_cannot_load_fails_alone(command, no_figures):
     table = command("-m data=iris,file method=kmeans", status=1).table
     assert table["error"].fillna("").tolist() == ["", "data=file needs a value for data.path"]
