@@ -28,7 +28,13 @@ class Task:
 
     def __call__(self, config: DictConfig) -> float | None:
         try:
-            score = run_single(self.request, self.command, self.folder.staging, self.folder.inputs)
+            score = run_single(
+                self.request,
+                self.command,
+                self.folder.staging,
+                self.folder.inputs,
+                self.folder.reword,
+            )
         except Exception:
             # Part of a long fit's files is better than none.
             if (self.folder.staging / "metrics.json").exists() and not self.folder.has_results:

@@ -16,6 +16,7 @@ from gpuants.cli.terminal import progress_of
 from gpuants.data.dataset import Dataset
 from gpuants.engine.streaming.fit import needs_all_rows
 from gpuants.memory import free_host_memory
+from gpuants.study.folder import Reword
 from gpuants.study.job import TABLE_LOADER, Job, Run, build_estimator
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def is_large(request: Request, job: Job) -> bool:
     return True
 
 
-def run_large(request: Request, job: Job, command: str, folder: Path) -> LargeRun:
+def run_large(request: Request, job: Job, command: str, folder: Path, reword: Reword) -> LargeRun:
     """Fit, and write all the files but metrics.json."""
     from gpuants.data.large.totals import scaled_as_all_rows
     from gpuants.data.reader import ReadOptions
@@ -100,10 +101,10 @@ def run_large(request: Request, job: Job, command: str, folder: Path) -> LargeRu
         run = replace(run, options=options, command=command)
         report = LargeReport(run, table, totals)
         names = Segmentation(report).rename(options["names"] or {}).names
-        return LargeRun(job, run, table.n_used, report.write_all(folder, names))
+        return LargeRun(job, run, table.n_used, report.write_all(folder, names, reword))
 
 
-def assign_large(request: Request, job: Job, model: "Model", folder: Path) -> str:
+def assign_large(request: Request, job: Job, model: "Model", folder: Path, reword: Reword) -> str:
     """Write the files of `model=`, and return a few lines about them."""
     from gpuants.data.later import later_options, read_later_file
     from gpuants.report.large.assignment import LargeAssignment
@@ -116,7 +117,7 @@ def assign_large(request: Request, job: Job, model: "Model", folder: Path) -> st
         path, options, lambda sheet: read_later_file(model, settings | {"path": sheet}), job.seed
     )
     with _large_table(request, reader, folder) as table:
-        return LargeAssignment(model, table, assign_rows(table, model)).write(folder)
+        return LargeAssignment(model, table, assign_rows(table, model)).write(folder, reword)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from gpuants.report.page import format_number
 from gpuants.report.settings import FigureSettings
 from gpuants.study.files import write_atomically
 from gpuants.study.fitting import fit_all, is_ours, row_arguments, structure_left_to_report
+from gpuants.study.folder import Reword
 from gpuants.study.job import (
     Job,
     Run,
@@ -40,7 +41,9 @@ if TYPE_CHECKING:
 _LIBRARIES = ("gpuants", "numpy", "numba", "scikit-learn")
 
 
-def run_single(request: Request, command: str, folder: Path, inputs: list[Path]) -> float | None:
+def run_single(
+    request: Request, command: str, folder: Path, inputs: list[Path], reword: Reword = str
+) -> float | None:
     """Write a run's files to `folder` and return its score. Its input file is added to `inputs`."""
     (job,) = expand_jobs(request)
     if "path" in job.data:
@@ -55,17 +58,17 @@ def run_single(request: Request, command: str, folder: Path, inputs: list[Path])
     if request.settings("model") is not None:
         if _is_watched(options):
             raise ValueError("model= runs no colony, so it takes no report.replay or report.gif")
-        print(_apply(request, job, folder))
+        print(_apply(request, job, folder, reword))
         return None
     if is_large(request, job):
         FigureSettings.from_config(options)
-        job, run, n_rows, summary = run_large(request, job, command, folder)
+        job, run, n_rows, summary = run_large(request, job, command, folder, reword)
         metrics = _write_metrics(run, job, folder, n_rows)
         print(summary)
         return _score(request, metrics)
     FigureSettings.from_config(options)  # A typo must not cost a long fit.
     run, replay = _fit(job, options, command, route)
-    metrics = _write(run, job, folder)
+    metrics = _write(run, job, folder, reword)
     if replay:
         from gpuants.report.replay.outputs import write_replay
 
@@ -78,7 +81,7 @@ def _score(request: Request, metrics: dict[str, Any]) -> float | None:
     return next((metrics[name] for name in ranked_by if metrics.get(name) is not None), None)
 
 
-def _apply(request: Request, job: Job, folder: Path) -> str:
+def _apply(request: Request, job: Job, folder: Path, reword: Reword) -> str:
     from gpuants.data.model import read_model
     from gpuants.report.segmentation import Segmentation
 
@@ -87,10 +90,10 @@ def _apply(request: Request, job: Job, folder: Path) -> str:
     model = read_model(request.absolute(request.settings("model")))
     segments = Segmentation(model).rename(request.settings("report.names") or {})
     if is_large(request, job):
-        return assign_large(request, job, replace(model, names=segments.names), folder)
+        return assign_large(request, job, replace(model, names=segments.names), folder, reword)
     options = job.loader_arguments
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The notes say it.
-        return segments.assign(options.pop("path"), **options).write(folder)
+        return segments.assign(options.pop("path"), **options).write(folder, reword)
 
 
 def _is_watched(options: dict[str, Any]) -> bool:
@@ -158,7 +161,7 @@ def _write_metrics(run: Run, job: Job, folder: Path, n_rows: int) -> dict[str, A
     return metrics
 
 
-def _write(run: Run, job: Job, folder: Path) -> dict[str, Any]:
+def _write(run: Run, job: Job, folder: Path, reword: Reword) -> dict[str, Any]:
     """Write the files, and return the content of metrics.json."""
     metrics = _write_metrics(run, job, folder, run.dataset.X.shape[0])
     sections = locate(job.method["outputs"])(run, folder) if "outputs" in job.method else []
@@ -174,7 +177,7 @@ def _write(run: Run, job: Job, folder: Path) -> dict[str, Any]:
         from gpuants.report.segmentation import Segmentation
 
         segments = Segmentation.from_run(run, sections).rename(run.options["names"] or {})
-        print(segments.write(folder))
+        print(segments.write(folder, reword))
     return metrics
 
 

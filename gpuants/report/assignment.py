@@ -16,7 +16,7 @@ from gpuants.report.segments import tables
 from gpuants.report.segments.drift import MIN_SHIFT, compare_columns
 from gpuants.report.segments.labels import about_labels, on_index, source_of, write_labels
 from gpuants.report.segments.wording import percent, readable, size_share
-from gpuants.study.folder import open_folder
+from gpuants.study.folder import Reword, open_folder
 from gpuants.text import counted
 
 _CLOSE_CALL = 1.1  # The runner-up's distance over the cluster's own.
@@ -86,15 +86,15 @@ class Assignment:
         """Write labels.csv and report.html, and return the folder."""
         with open_folder(Path(folder).expanduser(), "assignment") as output:
             output.inputs += filter(None, [self._dataset.path])
-            self.write(output.staging)
+            self.write(output.staging, output.reword)
             output.publish_and_warn()
         return output.path
 
-    def write(self, folder: Path) -> str:
+    def write(self, folder: Path, reword: Reword = str) -> str:
         """Write the files of `save` straight into a folder, and return a few lines about them."""
-        files = self._write_labels(folder)
+        files = reword(self._write_labels(folder))
         write_page(folder / "report.html", self._title(), self._sections([files]))
-        return f"{self}\n{files}\nreport.html compares these rows with the fit's."
+        return f"{self}\n{files}\n{reword('report.html')} compares these rows with the fit's."
 
     def __repr__(self) -> str:
         lines = [*self.notes, f"{self._title()}.", "cluster      rows   share  at fit  name"]

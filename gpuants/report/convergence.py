@@ -106,10 +106,14 @@ class Setting(NamedTuple):
 
 
 def run_convergence_sections(run: Run, cost_name: str = "best cost so far") -> Iterator[Section]:
-    """The figure of a single run, if its search had several iterations."""
+    """The figure of a single run, if its search had several iterations. A flat line gets none."""
     progress, axis = RunHistory.of_run(run), FigureSettings.from_config(run.options).convergence
     history = progress.history
     if len(history) < 2:
+        return
+    if (history == history[0]).all() and not len(progress.trace):
+        text = f"The best result came in the first of {len(history):,} iterations."
+        yield Section("Convergence", text)
         return
     if axis == "evaluations" and np.isnan(progress.evaluations):
         axis = "iteration"

@@ -15,7 +15,7 @@ from sklearn.utils import gen_batches
 
 from gpuants.data.dataset import Dataset, Scaling
 from gpuants.data.features import CAUTIONS, listing
-from gpuants.data.model import ORDERS, Model, Rule, summarise_columns
+from gpuants.data.model import Model, Rule
 from gpuants.data.reader import IMPUTE_HINT
 from gpuants.data.scaling import CATEGORY_DISTANCES, DESCRIPTIONS, PLACE_DESCRIPTIONS
 from gpuants.ops.costs.means import cluster_means
@@ -30,6 +30,7 @@ from gpuants.report.places.outputs import (
 )
 from gpuants.report.places.territories import Territories
 from gpuants.report.run_figures import rows_of_every_cluster, scan_section, scatter_section
+from gpuants.report.saved_model import SavedModel
 from gpuants.report.segments import tables
 from gpuants.report.segments.labels import about_labels, write_labels
 from gpuants.report.segments.profiles import Profiles
@@ -38,20 +39,17 @@ from gpuants.report.segments.tables import Names
 from gpuants.report.segments.wording import percent
 from gpuants.report.settings import FigureSettings
 from gpuants.study.files import write_atomically, write_table
+from gpuants.study.folder import Reword
 from gpuants.study.job import Run
 from gpuants.text import counted
 
-_EXAMPLE_ROWS = 2000
-_ROWS_TO_CHECK = 20_000
 _KMEANS_ROWS = 20_000
 _CELLS_AT_ONCE = 2**17
 _MIN_GAP = 5e-5  # A smaller one would print as 0.00%.
 _MAX_KMEANS_CLUSTERS = 1000
 _ROWS_WORTH_A_MESSAGE = 100_000
 _TERMINAL_CLUSTERS = 12
-_MIN_ROWS_IN_A_STORED_PROFILE = 5  # The means of fewer would give away rows' other columns.
 _MIN_USED_SHARE = 0.9  # Of the rows. If more are left out, the summary says why.
-_MODEL_METRICS = (*ORDERS, "minkowski", "path", "great_circle")
 
 
 class RunReport:
@@ -73,43 +71,16 @@ class RunReport:
         return find_rules(self.profiles)
 
     @cached_property
-    def model(self) -> Model | None:
-        """None if the method does not measure between rows of numbers."""
-        dataset, estimator, profiles = self.run.dataset, self.run.estimator, self.profiles
-        if self._metric not in _MODEL_METRICS or dataset.categories is not None:
-            return None
-        if (prototypes := getattr(estimator, "prototypes_", None)) is not None:
-            has_rows = np.isin(estimator.prototype_labels_, profiles.clusters)
-            points, clusters = prototypes[has_rows], estimator.prototype_labels_[has_rows]
-        elif self._has_centres:
-            clusters = profiles.clusters
-            points = np.asarray(estimator.cluster_centers_, float)[clusters]
-        else:
-            rows = rows_of_every_cluster(profiles.members, _EXAMPLE_ROWS)
-            points, clusters = dataset.X[rows], profiles.labels[rows]
-        figures, source = profiles.table(), profiles.source
-        hidden = np.zeros(figures.shape, bool)
-        hidden[profiles.sizes < _MIN_ROWS_IN_A_STORED_PROFILE, 2:] = True  # After the two sizes.
-        figures = figures.astype(object).mask(hidden | figures.isna(), None)
-        return Model(
-            self.run.method,
-            dataset.features,
-            dataset.scaling or Scaling.identity(len(dataset.features)),
-            source.fill_values,
-            order=ORDERS.get(self._metric) or float(getattr(estimator, "p", None) or 2),
-            by_angle=self._metric == "cosine",
-            points=points,
-            clusters=clusters,
-            options=source.options,
-            columns=summarise_columns(source),
-            categories=source.categories,
-            date_orders=source.date_orders,
-            sizes=profiles.sizes.tolist(),
-            rules=self.rules,
-            profiles=figures.to_dict("list"),
-        )
+    def _saved(self) -> SavedModel | None:
+        is_possible = SavedModel.is_possible(self.run, self.profiles.source)
+        return SavedModel(self.run, self.profiles, self.rules) if is_possible else None
 
-    def write(self, folder: Path, names: Names, profile_table: pd.DataFrame) -> str:
+    @property
+    def model(self) -> Model | None:
+        """None if model.json cannot hold the method's distance."""
+        return self._saved.model if self._saved else None
+
+    def write(self, folder: Path, names: Names, profile_table: pd.DataFrame, reword: Reword) -> str:
         """Write the files, and return the short version for the terminal."""
         profiles, more = self.profiles, {}
         if len(profiles.labels) > _ROWS_WORTH_A_MESSAGE:
@@ -122,19 +93,16 @@ class RunReport:
             path = folder / "labels.csv"
             writing = pool.submit(write_labels, path, profiles.source, profiles.labels, names, more)
             write_table(folder / "profiles.csv", profile_table.reset_index(allow_duplicates=True))
-            files = [about_labels(profiles.source)]
-            if self.model is not None:
-                text = replace(self.model, names=dict(names)).to_json()
-                write_atomically(folder / "model.json", text.encode())
-                files.append(self._about_model(self.model))
+            files = [about_labels(profiles.source), *self._write_model(folder, names)]
             if self.run.dataset.has_places:
                 write_territories(folder / GEOJSON, self._territories)
                 files.append(f"{GEOJSON} has the places and their sites, for a GIS or a web map.")
+            files = list(map(reword, files))
             sections = self._sections(names, files)
             write_run_page(self.run, folder, self._title(), sections, self._subtitle())
             writing.result()
         comparison = [section.text.split("\n\n")[0] for section in self._comparison]
-        ending = "report.html has the profiles and figures."
+        ending = reword("report.html has the profiles and figures.")
         return "\n".join([*self.lines(names), *comparison, *files, ending])
 
     def page(self, names: Names) -> str:
@@ -151,24 +119,16 @@ class RunReport:
         for position in largest:
             cluster, size = profiles.clusters[position], profiles.sizes[position]
             start = f"{cluster:>7} {size:>9,} {profiles.share(position):>7}  "
-            rule, details = rules[cluster], [profiles.description(position)]
-            details.append(
-                f"if {rule.text}: right for {percent(rule.precision)}, finds {percent(rule.recall)}"
-            )
+            details = [profiles.description(position)]
+            if rule := rules.get(cluster):
+                shares = f"right for {percent(rule.precision)}, finds {percent(rule.recall)}"
+                details.append(f"if {rule.text}: {shares}")
             if profiles.label:
                 details.append(f"{profiles.label.title}: {profiles.label.headline(position)}")
             lines += [start + names[cluster], *(" " * len(start) + each for each in details)]
         if left := len(profiles.clusters) - len(largest):
             lines.append(f"    and {left:,} smaller clusters")
         return lines
-
-    @property
-    def _has_centres(self) -> bool:
-        """Whether the model's points are centres, and not example rows."""
-        if getattr(self.run.estimator, "prototypes_", None) is not None:
-            return self.run.estimator.k_choice_.shape == "round"
-        centres = getattr(self.run.estimator, "cluster_centers_", None)
-        return centres is not None and self._metric != "path"
 
     def _title(self) -> str:
         clusters = counted(len(self.profiles.clusters), "cluster")
@@ -211,7 +171,7 @@ class RunReport:
             *(self._sites if dataset.has_places else []),
             tables.sizes_section(profiles, names),
             *([] if dataset.has_places else self._sites),
-            tables.rules_section(self.rules, names),
+            *([tables.rules_section(self.rules, names)] if self.rules else []),
             tables.profile_section(profiles, names),
             tables.typical_section(profiles),
             *self._figures,
@@ -236,33 +196,20 @@ class RunReport:
 
     @cached_property
     def _comparison(self) -> list[Section]:
-        is_possible = len(self.profiles.clusters) <= _MAX_KMEANS_CLUSTERS
+        is_possible = 1 < len(self.profiles.clusters) <= _MAX_KMEANS_CLUSTERS
         is_possible &= self._metric != "precomputed"
         dataset = self.run.dataset  # Plain k-means knows neither the globe nor weights.
         is_possible &= not (dataset.has_places or dataset.weight)
         return [_beside_kmeans(self.run, self.profiles)] if is_possible else []
 
-    def _rows_alone(self, model: Model) -> int:
-        """Count the points of the clusters that have one for each of their rows."""
-        counts = np.bincount(model.clusters)[self.profiles.clusters]
-        return int(counts[counts == self.profiles.sizes].sum())
-
-    def _about_model(self, model: Model) -> str:
-        labels, kind = self.profiles.labels, "centre" if self._has_centres else "example row"
-        checked = slice(None, None, 1 + len(labels) // _ROWS_TO_CHECK)
-        agreement = np.mean(model.assign(self.run.dataset.original[checked]) == labels[checked])
-        text = f"model.json assigns a later file to the same clusters, by the nearest {kind}."
-        if agreement < 1:
-            text += f" On this data that rule differs from the fit in {1 - agreement:.2%} of rows."
-        # Medoids are rows, and so is the mean of a cluster of one.
-        has_medoids = getattr(self.run.estimator, "medoid_indices_", None) is not None
-        are_rows = has_medoids or not self._has_centres
-        if copied := len(model.points) if are_rows else self._rows_alone(model):
-            text += f" It holds the features of {copied:,} of your rows, so share it as you would"
-            text += " those."
-        if self._territories.cluster_names():
-            text += " It names the sites."
-        return text
+    def _write_model(self, folder: Path, names: Names) -> list[str]:
+        """Write model.json if there is a model, and return a line about it."""
+        if self._saved is None:
+            return []
+        text = replace(self._saved.model, names=dict(names)).to_json()
+        write_atomically(folder / "model.json", text.encode())
+        sites = " It names the sites." if self._territories.cluster_names() else ""
+        return [self._saved.describe() + sites]
 
 
 def write_run_page(

@@ -18,7 +18,7 @@ from gpuants.report.run import RunReport
 from gpuants.report.segments.labels import on_index, unused_name
 from gpuants.study.files import write_atomically
 from gpuants.study.fitting import fit_all, structure_left_to_report
-from gpuants.study.folder import open_folder
+from gpuants.study.folder import Reword, open_folder
 from gpuants.study.job import (
     TABLE_LOADER,
     Job,
@@ -230,14 +230,14 @@ class Segmentation:
                 return output.path
             if is_fit:
                 output.inputs += filter(None, [self._report("files").run.dataset.path])
-            self.write(output.staging)
+            self.write(output.staging, output.reword)
             output.publish_and_warn(keep_earlier=not is_fit)
         return output.path
 
-    def write(self, folder: Path) -> str:
+    def write(self, folder: Path, reword: Reword = str) -> str:
         """Write the files of `save` straight into a folder, and return a few lines about them."""
         if isinstance(self._origin, RunReport):
-            return self._origin.write(folder, self.names, self.profiles)
+            return self._origin.write(folder, self.names, self.profiles, reword)
         write_atomically(folder / "model.json", self._model().to_json().encode())
         return "model.json has the model."
 

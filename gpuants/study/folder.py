@@ -8,9 +8,10 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -21,9 +22,11 @@ from gpuants.study.files import write_atomically
 from gpuants.study.old_folders import old_results
 
 Kind = Literal["run", "sweep", "assignment"]  # An assignment is the output of `model=`.
+Reword = Callable[[str], str]  # `OutputFolder.reword`, or `str` where no name can change.
 
 RECORDS = ".gpuants"
 _FORMAT_VERSION = 1
+_FILE_NAME = re.compile(r"\b[a-z]+\.(csv|geojson|html|json|npy|parquet)\b")
 
 
 class OutputFolder:
@@ -53,6 +56,15 @@ class OutputFolder:
     @property
     def is_empty(self) -> bool:
         return all(path.name == RECORDS for path in self.path.iterdir())
+
+    def reword(self, text: str) -> str:
+        """Put into one of our own sentences the names that `publish` will give the files."""
+
+        def is_free(name: Path) -> bool:
+            is_ours = str(name) in self._digests and self._is_replaceable(str(name))
+            return is_ours or not (self.path / name).is_file()
+
+        return _FILE_NAME.sub(lambda own: str(next(filter(is_free, _numbered(Path(own[0]))))), text)
 
     def publish(self, keep_earlier: bool = False) -> None:
         """Replace all the earlier files by the staged ones. If that fails, the earlier stay."""

@@ -117,6 +117,7 @@ def test_an_input_is_kept_even_if_an_earlier_run_wrote_it(command):
     again = command(f"data.path=out/labels.csv {QUICK} hydra.run.dir=out")
     assert "the new one is labels_2.csv" in again.out
     assert Path("out/labels.csv").read_bytes() == before
+    assert "labels_2.csv has each row" in Path("out/report.html").read_text()
     assert "cluster_2" in pd.read_csv("out/labels_2.csv")
     assert "a fit" in command("data.path=a.csv model=out/model.json hydra.run.dir=out", 1).err
 

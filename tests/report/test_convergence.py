@@ -40,3 +40,11 @@ def test_a_single_run_draws_its_ants_and_pheromone_against_evaluations():
     for line, name in zip(lines[1:], ("iteration_best", "iteration_mean", "entropy"), strict=True):
         assert line.get_xdata() == pytest.approx(model.trace_["evaluations"])
         assert line.get_ydata().tolist() == model.trace_[name].tolist()
+
+
+def test_a_search_that_never_gained_gets_a_sentence_and_no_figure():
+    iris = bundled.iris()
+    model = ACOC(1, max_iter=5, random_state=0).fit(iris.X)
+    (section,) = run_convergence_sections(Run(iris, model, "acoc"))
+    assert section.figure is None
+    assert "first of 5 iterations" in section.text

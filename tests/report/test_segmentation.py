@@ -190,3 +190,23 @@ def test_groups_among_amounts_with_long_tails_are_found():
     segments = gpuants.segment(pd.DataFrame(amounts, columns=list("abcd")))
     assert segments.estimator.k_choice_.structure != "none"
     assert adjusted_rand_score(group, segments.labels) > 0.9
+
+
+@pytest.mark.parametrize("with_categories", [True, False])
+def test_a_gower_model_measures_as_the_fit_did(with_categories, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"spend": rng.lognormal(size=120), "age": rng.normal(40, 9, 120)})
+    table.loc[:4, "age"] = np.nan
+    if with_categories:
+        table = table.assign(plan=rng.choice([*"abc"], 120), paid=rng.choice(["yes", "no"], 120))
+    segments = gpuants.segment(table, method=AntKMedoids(4, metric="gower"), missing="impute")
+    saved = Segmentation.load(segments.save(tmp_path))
+    rows = saved.assign(table).rows
+    assert rows["cluster"].tolist() == segments.labels.tolist()
+    assert rows["distance"].sum() / table.shape[1] == pytest.approx(segments.estimator.cost_)
+
+
+def test_one_cluster_has_no_rule():
+    segments = gpuants.segment(pd.DataFrame({"spend": np.sqrt(np.arange(30))}), n_clusters=1)
+    assert segments.rules.empty
+    assert " if " not in str(segments)

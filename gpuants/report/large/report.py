@@ -1,6 +1,5 @@
 """The report on a large file: sizes and profiles of all rows, and the rest from its sample."""
 
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +16,8 @@ from gpuants.report.segments.profiles import Profiles
 from gpuants.report.segments.rules import find_rules
 from gpuants.report.segments.summaries import NumberSummary
 from gpuants.report.segments.tables import Names
-from gpuants.study.files import write_atomically, write_table
+from gpuants.study.files import write_table
+from gpuants.study.folder import Reword
 from gpuants.study.job import Run
 from gpuants.study.large.passes import LargeTable
 
@@ -55,18 +55,18 @@ class LargeReport(RunReport):
     def rules(self) -> list[Rule]:
         return find_rules(self._sampled)
 
-    def write_all(self, folder: Path, names: Names) -> str:
+    def write_all(self, folder: Path, names: Names, reword: Reword) -> str:
         """Write the files, and return the short version for the terminal."""
-        assert self.model is not None  # Every metric that works on blocks has one.
         profiles = self.profiles.table()
         profiles.insert(0, unused_name("name", list(profiles)), profiles.index.map(names))
-        files = [write_all_labels(self._table, folder, names), self._about_model(self.model)]
+        files = [write_all_labels(self._table, folder, names), *self._write_model(folder, names)]
+        files = list(map(reword, files))
         write_table(folder / "profiles.csv", profiles.reset_index(allow_duplicates=True))
-        model = replace(self.model, names=dict(names))
-        write_atomically(folder / "model.json", model.to_json().encode())
         sections = self._sections(names, files)
         write_run_page(self.run, folder, self._title(), sections, self._subtitle())
-        return "\n".join([*self.lines(names), *files, "report.html has the profiles and figures."])
+        return "\n".join(
+            [*self.lines(names), *files, reword("report.html has the profiles and figures.")]
+        )
 
     @property
     def _n_rows(self) -> int:

@@ -55,14 +55,15 @@ def _in_words(conditions: list[_Condition]) -> str:
         f"{name} {' but '.join(own).replace(' but is other than ', ' or ')}"
         for name, own in phrases.items()
     )
-    return " and ".join(parts) or "any row"
+    return " and ".join(parts)
 
 
 def find_rules(profiles: Profiles) -> list[Rule]:
-    """Return a rule for each cluster that is shown. Its figures are counted on all rows."""
+    """Return a rule for each shown cluster that a condition helps to find, counted on all rows."""
     search, rules = _Search(profiles), []
     for position in profiles.shown:
-        conditions = search.best_rule(position)
+        if not (conditions := search.best_rule(position)):
+            continue
         picked = np.ones(len(profiles.labels), bool)
         for condition in conditions:
             picked &= condition.holds(slice(None))
