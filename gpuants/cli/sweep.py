@@ -35,7 +35,7 @@ def run_grid(task: Task, context: HydraContext, config: DictConfig) -> int:
     sweep = Sweep(task, context, config)
     sweep.store.refresh()
     jobs = expand_jobs(task.request, (each["overrides"] for each in sweep.store.records.values()))
-    runs = sweep.planner.scaled_as_stored(sweep.plan_first(jobs), sweep.store)
+    runs = sweep.planner.read_as_stored(sweep.plan_first(jobs), sweep.store)
     missing = missing_runs(runs, sweep.store)
     with sweep.begun(runs):
         _say_what_is_left(runs, missing, sweep.store)

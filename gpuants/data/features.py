@@ -27,7 +27,8 @@ _DATE = re.compile(
 _CODES = "Used as numbers, but they look like codes for missing"
 SKEWED = "Heavily skewed"
 UNLINKED = "No column is linked to another, so any groups will be arbitrary."
-CAUTIONS = (_CODES, SKEWED, UNLINKED)
+FILLED = "Filled"
+CAUTIONS = (_CODES, FILLED, SKEWED, UNLINKED)
 """How the notes begin that belong in a summary of the groups."""
 _NEAR_DUPLICATE = 0.95
 HEAVY_SKEW = 2.0

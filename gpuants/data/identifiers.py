@@ -1,7 +1,7 @@
 """Tell identifiers and day counts from amounts, in a column of numbers.
 
 The values decide where they can. A five-digit customer number and a salary can have the very same
-values, and there the column's name decides.
+values. There the column's name decides, or else whether it goes with any other column.
 """
 
 import re
@@ -11,6 +11,8 @@ import numpy as np
 from gpuants.data.cells.sheet import DATES
 
 IDS = "IDs or codes"
+NARROW_BAND = "in a narrow band like serial numbers, and linked to no other column"
+EVEN_SPREAD = "distinct and evenly spread like IDs, and linked to no other column"
 # These patterns match a name as `_words` writes it.
 _ID_NAME = re.compile(
     r"(^| )(id|code|zip|zipcode|postcode|plz|sku|ean|код|номер)$| (key|no|nr|#)$|"
@@ -31,7 +33,7 @@ _AMOUNT_NAME = re.compile(
     r"age|cap|bytes|steps|miles|mileage|km|hz|distance|weight|volume|duration|"
     r"\d{4})( |$)|salar|salair|stipendi|wage|income|price|revenue|sales|amount|balance|spend|"
     r"budget|popul|habitan|easting|northing|coord|gehalt|lohn|preis|umsatz|betrag|einwohner|"
-    r"bevölk|precio|preço|prezzo|ingreso|import[eo]|montant|pobla|"
+    r"bevölk|precio|preço|prezzo|ingreso|import[eo]|montant|pobla|paid|^num \w+s$|"
     r"зарплат|доход|цена|сумма|выручк|населен|工资|收入|价格|金额|人口"
 )
 _DATE_NAME = re.compile(r"date|datetime|timestamp|дата|日期")
@@ -47,6 +49,8 @@ _MIN_COUNTED_ROWS = 5
 _MIN_SHARE_COUNTING = 0.8
 _MAX_PERIOD, _MIN_CYCLES = 366, 3
 _NEIGHBOURS_PER_TIE = 20
+_MIN_TIES_TO_MISS = 7  # Where chance gives so many, it gives none once in 1,000 times.
+_TIE_DEVIATIONS = 4
 _SERIAL_DIGITS, _LONG_DIGITS, _KEY_DIGITS = 5, 8, 9
 _NARROW = 1.15  # The highest serial number over the lowest.
 _MAX_FLAT_KURTOSIS = 2.1  # It is 1.8 for an even spread, and 3 for a bell.
@@ -71,7 +75,7 @@ def is_text_id(name: str) -> bool:
 def identifier_kind(name: str, values: np.ndarray, sample: list[str]) -> str:
     """Say what kind of identifier these whole numbers are; "" if they are amounts.
 
-    `sample` has some of them as they were typed.
+    `sample` has some of them as they were typed. NARROW_BAND and EVEN_SPREAD could be amounts too.
     """
     words = _words(name)
     if any(re.fullmatch(r"0\d+", cell) for cell in sample):
@@ -91,9 +95,8 @@ def identifier_kind(name: str, values: np.ndarray, sample: list[str]) -> str:
     if is_named and _could_be_numbering(ordered):
         return IDS
     is_rounded = 2 * sum(float(cell) % 10 == 0 for cell in sample) > len(sample)
-    if is_amount or is_rounded or not _is_numbering(values, ordered):
-        return ""
-    return DATES if _within(values, _RECENT_DAY_COUNTS) else IDS
+    kind = "" if is_amount or is_rounded else _kind_by_values(values, ordered)
+    return DATES if kind == IDS and _within(values, _RECENT_DAY_COUNTS) else kind
 
 
 def _could_be_numbering(ordered: np.ndarray) -> bool:
@@ -104,24 +107,40 @@ def _could_be_numbering(ordered: np.ndarray) -> bool:
     return longest >= _SERIAL_DIGITS - 1 and bool(np.diff(ordered).all()) and _is_uniform(ordered)
 
 
-def _is_numbering(values: np.ndarray, ordered: np.ndarray) -> bool:
-    """Say whether the values alone show that they were handed out, and not measured."""
+def _kind_by_values(values: np.ndarray, ordered: np.ndarray) -> str:
+    """Say what the values alone show them to be; "" if they seem to be measured."""
     gaps, digits = np.diff(ordered), _digits(ordered[-1])
     # Among measurements, ties are at least half as common as neighbours that differ by one.
     if np.sum(gaps == 1) >= _NEIGHBOURS_PER_TIE * (1 + np.sum(gaps == 0)):
-        return True
-    if len(values) < _MIN_ROWS or _digits(ordered[0]) != digits or _is_trend(values):
-        return False
-    if digits >= _KEY_DIGITS:
-        return True
+        return IDS
+    if len(values) < _MIN_ROWS or digits < _SERIAL_DIGITS or _is_trend(values):
+        return ""
+    has_one_width = _digits(ordered[0]) == digits
+    if has_one_width and digits >= _KEY_DIGITS:
+        return IDS
     # Serial numbers start far from zero and fill a narrow band, in order or evenly.
-    if digits < _SERIAL_DIGITS or ordered[-1] >= _NARROW * ordered[0]:
+    is_narrow = has_one_width and ordered[-1] < _NARROW * ordered[0]
+    if is_narrow and (digits >= _LONG_DIGITS or np.array_equal(values, ordered)):
+        return IDS
+    if not _is_even(ordered):
+        return ""
+    if is_narrow and _within(values, _RECENT_DAY_COUNTS):
+        return DATES
+    # Amounts tie as often as chance has it. An ID never does, or else far more often.
+    ties, width = np.sum(gaps == 0), np.ptp(ordered) + 1
+    by_chance = len(values) + width * np.expm1(-len(values) / width)
+    if not ties:
+        return IDS if by_chance >= _MIN_TIES_TO_MISS else NARROW_BAND if is_narrow else EVEN_SPREAD
+    is_chance = ties <= by_chance + _TIE_DEVIATIONS * np.sqrt(by_chance)
+    return NARROW_BAND if is_narrow and not is_chance else ""
+
+
+def _is_even(ordered: np.ndarray) -> bool:
+    """Say whether there are enough values to tell that their spread is even, and no bell."""
+    if len(ordered) < _MIN_ROWS_FOR_SHAPE or not _is_uniform(ordered):
         return False
-    if digits >= _LONG_DIGITS or np.array_equal(values, ordered):
-        return True
-    squares = (values - values.mean()) ** 2
-    is_flat = np.mean(squares**2) < _MAX_FLAT_KURTOSIS * squares.mean() ** 2
-    return len(values) >= _MIN_ROWS_FOR_SHAPE and is_flat and _is_uniform(ordered)
+    squares = ((ordered - ordered.mean()) / np.ptp(ordered)) ** 2
+    return bool(np.mean(squares**2) < _MAX_FLAT_KURTOSIS * squares.mean() ** 2)
 
 
 def _digits(value: float) -> int:

@@ -40,7 +40,7 @@ def read_later_file(model: Model, settings: Mapping[str, object]) -> Dataset:
     for option in ("columns", "exclude"):
         if settings.get(option) is not None:
             raise ValueError(f"data.{option} cannot change a model's columns: {listing(names)}")
-    check_choice("missing", settings.get("missing", "drop"), ("drop", "impute"))
+    check_choice("missing", settings.get("missing") or "drop", ("drop", "impute"))
     impute = model.fill_values is not None
     if settings.get("missing") == "impute" and not impute:
         raise ValueError("the model has no fill values; make it with data.missing=impute")

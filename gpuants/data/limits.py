@@ -23,10 +23,14 @@ _BYTES_PER_CELL, _BYTES_PER_COLUMN = 24, 4000
 _IN_BLOCKS = "; the command line reads CSV, Parquet and .npy files in blocks with stream=true"
 
 
+class LimitError(ValueError):
+    """A file may be sound, but is too large."""
+
+
 def check_memory(what: str, needed: int, advice: str = "") -> None:
-    """Raise ValueError unless so many bytes are free."""
+    """Raise unless so many bytes are free."""
     if needed > _SURELY_FREE and needed > (free := free_host_memory()):
-        raise ValueError(
+        raise LimitError(
             f"{what} would take {needed / 2**30:,.2f} GiB or more, but {free / 2**30:,.2f} GiB of "
             f"memory are free{advice}"
         )
@@ -35,7 +39,7 @@ def check_memory(what: str, needed: int, advice: str = "") -> None:
 def check_table(n_rows: int, n_columns: int, text_bytes: int = 0) -> None:
     """Raise unless a table of this size can be held."""
     if n_columns > MAX_COLUMNS:
-        raise ValueError(f"it has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+        raise LimitError(f"it has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
     needed = n_columns * (n_rows * _BYTES_PER_CELL + _BYTES_PER_COLUMN) + text_bytes
     check_memory(f"its {n_rows:,} rows of {n_columns:,} columns", needed, _IN_BLOCKS)
 
@@ -61,7 +65,7 @@ def read_file(path: Path, *, is_text: bool, memory_per_byte: int = 2) -> bytes:
         check_memory("unpacking it", (memory_per_byte - 1) * content.tell())
         line = 0 if b"\n" in block or b"\r" in block else line + len(block)
         if is_text and line >= MAX_LINE_BYTES:
-            raise ValueError(
+            raise LimitError(
                 f"it has a line of over {MAX_LINE_BYTES >> 20} MiB, which is the limit"
             )
     return content.getvalue()
@@ -97,7 +101,7 @@ def check_array_headers(content: bytes) -> None:
 
 def _check_expansion(packed: int, unpacked: int) -> None:
     if unpacked > max(ANY_EXPANSION_BYTES, MAX_EXPANSION * packed):
-        raise ValueError(
+        raise LimitError(
             f"it unpacks to over {MAX_EXPANSION} times its {packed:,} bytes, which is the limit; "
             "if that is meant, save it uncompressed"
         )

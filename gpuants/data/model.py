@@ -13,6 +13,7 @@ from gpuants.data.categories import Category
 from gpuants.data.cells.dates import ORDERS as DATE_ORDERS
 from gpuants.data.dataset import Scaling, Source
 from gpuants.data.globe import arcs, unit_vectors
+from gpuants.data.limits import LimitError, read_file
 from gpuants.data.scaling import DESCRIPTIONS, PLACE_DESCRIPTIONS
 
 FORMAT = "gpuants model"
@@ -21,6 +22,7 @@ ORDERS = {"euclidean": 2.0, "cosine": 2.0, "manhattan": 1.0, "chebyshev": np.inf
 _USUAL_QUANTILES = (0.1, 0.9)
 _BAND_QUANTILES = (0.2, 0.4, 0.6, 0.8)
 _MAX_SUMMARISED_ROWS = 20_000
+_MEMORY_PER_BYTE = 4  # Each number becomes a Python object.
 _OPTION_TYPES: dict[str, tuple[type, ...]] = {
     "sheet": (str, int),
     "na_values": (list,),
@@ -200,14 +202,15 @@ def read_model(path: Path) -> Model:
     """Read and check a model.json. `path` is the file, or the folder of the run that wrote it."""
     path = path / "model.json" if path.is_dir() else path
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(read_file(path, is_text=False, memory_per_byte=_MEMORY_PER_BYTE))
         if stored["format"] != FORMAT:
             raise ValueError(f"its format is {stored['format']!r}")
         _require(type(stored["version"]) is int and stored["version"] >= 1, "version", "1 or more")
         if stored["version"] <= VERSION:
             return _checked(stored)
-    except OSError as error:
-        raise ValueError(f"cannot read the model {path}: {error.strerror}") from error
+    except (OSError, LimitError) as error:
+        reason = getattr(error, "strerror", "") or error
+        raise ValueError(f"cannot read the model {path}: {reason}") from error
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not a gpuants model, or is damaged: {reason}") from error

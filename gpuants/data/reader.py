@@ -23,11 +23,12 @@ from gpuants.data.cells.sheet import HEAD_ROWS, ROW_LABELS, Sheet, column_groups
 from gpuants.data.cells.spill import release_memory
 from gpuants.data.cells.totals import find_totals
 from gpuants.data.dataset import Column, Source
-from gpuants.data.features import listing, reason_to_leave_out
+from gpuants.data.features import FILLED, listing, reason_to_leave_out
 
 Name = str | int
 TableLike: TypeAlias = str | Path | pd.DataFrame | Sheet
 MAX_LISTED_COLUMNS = 40
+MAX_DROPPED_SHARE = 0.1  # Of the rows, for their gaps, unless the user asks for it.
 IMPUTE_HINT = " data.missing=impute fills the gaps."
 NOT_DATA, NAMED_LIKE_SUMMARY = "Not data, so not used", "Named like a summary"
 UNSEEN = "The model has not seen"
@@ -219,6 +220,13 @@ class Table:
         self._date_orders[index] = dates.order
         return True
 
+    def has_many_gaps(self, numeric: list[int]) -> bool:
+        """Say whether so many rows lack one of these numbers that they should not be left out."""
+        has_gap = np.zeros(len(self.body.row_numbers), bool)
+        for index in numeric:
+            has_gap |= self.numbers[index].missing
+        return bool(has_gap[self.rows].mean() > MAX_DROPPED_SHARE)
+
     def matrix(
         self,
         numeric: list[int],
@@ -311,7 +319,7 @@ class Table:
             fill_values = np.nanmedian(X, axis=0) if fill_values is None else fill_values
             if gaps.any():
                 self.notes.append(
-                    f"Filled {gaps.sum():,} missing values in {gaps.any(axis=1).sum():,} rows "
+                    f"{FILLED} {gaps.sum():,} missing values in {gaps.any(axis=1).sum():,} rows "
                     f"with {whose} ({where})."
                 )
             X = np.where(gaps, fill_values, X)

@@ -12,7 +12,7 @@ from gpuants.data.cells.sheet import CATEGORIES, DATES, TEXT
 from gpuants.data.dataset import Column, Source
 from gpuants.data.features import CLASSES, UNLINKED, is_class_name, is_result_name, listing
 from gpuants.data.globe import MAX_LATITUDE, MAX_LONGITUDE
-from gpuants.data.identifiers import IDS, is_text_id
+from gpuants.data.identifiers import EVEN_SPREAD, IDS, NARROW_BAND, is_text_id
 from gpuants.data.places import IF_ANY, named_pairs
 from gpuants.data.reader import MAX_LISTED_COLUMNS, Name, Table
 
@@ -31,6 +31,7 @@ class Selection:
         self.numbers: list[int] = []
         self.categories: list[int] = []
         self.has_places = False
+        self._like_ids: dict[int, str] = {}
         self._apart: dict[int, str] = {}
         self._left_out: dict[str, list[int]] = defaultdict(list)
 
@@ -90,6 +91,10 @@ class Selection:
             if not reason:
                 self.categories.append(index)
                 return
+        elif reason in (NARROW_BAND, EVEN_SPREAD):
+            if self._with_categories or reason == NARROW_BAND:  # Coordinates are evenly spread.
+                self._like_ids[index] = reason
+            reason = ""
         (self._left_out[reason] if reason else self.numbers).append(index)
 
     def _reason_against_category(self, index: int) -> str:
@@ -111,30 +116,42 @@ class Selection:
         is_sparse = is_first_a_gap and category.shares[0] > 0.5 and len(category.levels) > 2
         return _MOSTLY_MISSING if is_sparse else ""
 
+    def leave_out_evenly_spread(self) -> None:
+        """Drop the numbers that could be IDs, if they go with no other feature.
+
+        An amount that is left out in this way is even noise, which holds no groups.
+        """
+        unlinked = self._unlinked(list(self._like_ids))
+        if len(unlinked) < len(self.numbers + self.categories):
+            for index in unlinked:
+                self._left_out[self._like_ids[index]].append(index)
+                self.numbers.remove(index)
+
     def leave_out_independent(self) -> None:
         """Drop the categories and flags that go with no other feature, unless that is all."""
-        table, chosen = self._table, self.numbers + self.categories
-        if not 1 < len(chosen) <= _MAX_TESTED_COLUMNS or len(table.rows) < _MIN_TESTED_ROWS:
-            return
-        candidates = [
-            place
-            for place, index in enumerate(chosen)
-            if index in self.categories or is_flag(table.numbers[index].values_in(table.rows))
-        ]
-        if not candidates or table.matrix_start is not None:
-            return
-        rows = table.rows
-        if len(rows) > links.MAX_ROWS:
-            rows = np.random.default_rng(0).choice(rows, links.MAX_ROWS, replace=False)
-        coded = [links.binned(table.numbers[index].values[rows]) for index in self.numbers]
-        coded += [table.require_category(index, rows)[1] for index in self.categories]
-        dropped = [chosen[place] for place in links.independent(coded, candidates)]
-        if len(dropped) == len(chosen):
+        table, count = self._table, len(self.numbers + self.categories)
+        numbers = self.numbers if count <= _MAX_TESTED_COLUMNS else []
+        flags = [index for index in numbers if is_flag(table.numbers[index].values_in(table.rows))]
+        dropped = self._unlinked(flags + self.categories)
+        if dropped and len(dropped) == count:
             table.notes.append(UNLINKED)
         elif dropped:
             self._left_out[_INDEPENDENT] = sorted(dropped)
             self.numbers = [index for index in self.numbers if index not in dropped]
             self.categories = [index for index in self.categories if index not in dropped]
+
+    def _unlinked(self, candidates: list[int]) -> list[int]:
+        """Return those of these features that are independent of all others, as far as tested."""
+        table, chosen, rows = self._table, self.numbers + self.categories, self._table.rows
+        is_testable = 1 < len(chosen) <= _MAX_TESTED_COLUMNS and len(rows) >= _MIN_TESTED_ROWS
+        if not candidates or not is_testable or table.matrix_start is not None:
+            return []
+        if len(rows) > links.MAX_ROWS:
+            rows = np.random.default_rng(0).choice(rows, links.MAX_ROWS, replace=False)
+        coded = [links.binned(table.numbers[index].values[rows]) for index in self.numbers]
+        coded += [table.require_category(index, rows)[1] for index in self.categories]
+        places = list(map(chosen.index, candidates))
+        return [chosen[place] for place in links.independent(coded, places)]
 
     def take_places(self, wanted: bool | str | None, are_named: bool) -> None:
         """Make latitude and longitude the only features, as the `places` of `read_table` says."""
@@ -216,6 +233,8 @@ class Selection:
         table, name = self._table, self._table.names[index]
         role = "label" if index == self._label else "unused"
         reason = table.reason_to_leave_out(index)
+        if reason in (NARROW_BAND, EVEN_SPREAD) and (role == "label" or index in self._apart):
+            reason = ""  # Its role shows that it is an amount.
         if role == "label" or reason in (TEXT, CATEGORIES, CLASSES):
             is_free = reason == TEXT and self._reason_against_category(index) not in ("", CLASSES)
             found = None if is_free and role != "label" else table.category(index, rows)

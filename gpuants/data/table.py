@@ -32,7 +32,7 @@ def read_table(
     columns: Sequence[Name] | Name | None = None,
     label: Name | None = None,
     sheet: Name | None = None,
-    missing: str = "drop",
+    missing: str | None = None,
     na_values: Sequence[object] | None = None,
     header: int | None = None,
     decimal: str | None = None,
@@ -63,8 +63,10 @@ def read_table(
         A column of true classes, which is returned as ``truth`` and is not a feature.
     sheet : str, optional
         A workbook's sheet. By default it is the first with 10 rows of numbers, or the fullest.
-    missing : {"drop", "impute"}, default="drop"
-        Whether to leave out the rows with gaps, or fill each gap with its column's median.
+    missing : {"drop", "impute"}, optional
+        Whether to leave out the rows with gaps, or fill each gap with its column's median. By
+        default gaps are filled if over a tenth of the rows have one, but never in a place or a
+        weight.
     na_values : list, optional
         More cells that mean "missing", such as ``[-999, "unknown"]``.
     header : int, optional
@@ -131,7 +133,7 @@ def read_table(
     Columns used: sales, staff.
     Left out (text): shop.
     """
-    check_choice("missing", missing, ("drop", "impute"))
+    check_choice("missing", "drop" if missing is None else missing, ("drop", "impute"))
     if places not in (None, True, False, IF_ANY):
         raise ValueError(f"data.places must be true, false, {IF_ANY} or null; got {places!r}")
     options = ReadOptions(
@@ -161,14 +163,16 @@ def read_table(
         chosen = Selection(table, truth_column, with_categories)
         chosen.set_apart(roles)
         chosen.choose(None if columns is None else as_list(columns), as_list(exclude), coded)
+        chosen.leave_out_evenly_spread()
         if columns is None and with_categories and not categorical:
             chosen.leave_out_independent()
         if places is not False and not categorical:
             chosen.take_places(places, are_named=columns is not None)
         chosen.give_account()
-        X, source = table.matrix(
-            chosen.numbers, dict.fromkeys(chosen.categories), impute=missing == "impute"
-        )
+        impute = missing == "impute"
+        if missing is None and not chosen.has_places and table.matrix_start is None:
+            impute = table.has_many_gaps(chosen.numbers)
+        X, source = table.matrix(chosen.numbers, dict.fromkeys(chosen.categories), impute=impute)
         truth = None if truth_column is None else table.classes(truth_column, source.used_rows)
     except ValueError as error:
         raise ValueError(f"{file or name}: {error}") from error

@@ -229,6 +229,8 @@ def load_dataset(job: Job) -> Dataset:
     reads_tables = locate(job.data["loader"]).__module__ == "gpuants.data.table"
     if reads_tables and job.takes_numbers_as_given and arguments.get("categories") is None:
         arguments["categories"] = False
+    if reads_tables and job.takes_numbers_as_given and arguments.get("missing") is None:
+        arguments["missing"] = "drop"  # A median is no city's place, and no distance.
     if reads_tables and arguments.get("places") is None:
         arguments["places"] = job.place_rules.option
     dataset = locate(job.data["loader"])(**arguments)

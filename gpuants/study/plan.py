@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuants.backend.parallel import core_count
-from gpuants.data.dataset import Dataset
+from gpuants.data.dataset import Dataset, Source
 from gpuants.engine.core.parameters import integer
 from gpuants.engine.core.validation import stored_shape
 from gpuants.engine.fit_many import expected_seconds
@@ -35,6 +35,11 @@ _MAX_ROWS_PER_BATCH = 2_000_000
 _MIN_ROWS_PER_RUN = 500  # A smaller run costs about as much.
 # Runs that 0.2.0 stored with these defaults count as runs with today's.
 _FORMER_DEFAULTS = [("k_range", [2, 10])]
+_FORMER_READINGS = (
+    {"scale": "standard"},
+    {"missing": "drop"},
+    {"scale": "standard", "missing": "drop"},
+)
 
 
 @dataclass(frozen=True)
@@ -98,18 +103,28 @@ class Planner:
         """An invalid job keeps its reason."""
         return [self._plan(job) for job in jobs]
 
-    def scaled_as_stored(self, runs: list[PlannedRun], store: Store) -> list[PlannedRun]:
-        """The runs under the former default, `data.scale=standard`, if the folder has them so."""
-        if not (unknown := store.records.keys() - {run.key for run in runs}):
-            return runs
-        former = list(runs)
-        for place, run in enumerate(runs):
-            job, scaling = run.job, run.dataset and run.dataset.scaling
-            if scaling and scaling.kind == "auto" and not job.data.get("scale"):
-                data, overrides = job.data | {"scale": "standard"}, ("data.scale=standard",)
-                job = replace(job, data=data, overrides=job.overrides + overrides)
-                former[place] = self._plan(job)
-        return former if unknown & {run.key for run in former} else runs
+    def read_as_stored(self, runs: list[PlannedRun], store: Store) -> list[PlannedRun]:
+        """The runs under a file's former defaults, if the folder has them so."""
+        unknown = store.records.keys() - {run.key for run in runs}
+        for settings in _FORMER_READINGS if unknown else ():
+            former = [self._replanned(run, settings) for run in runs]
+            if unknown & {run.key for run in former}:
+                return former
+        return runs
+
+    def _replanned(self, run: PlannedRun, settings: dict[str, str]) -> PlannedRun:
+        """The run with these `data` settings, wherever it left them to a default that differs."""
+        job, dataset = run.job, run.dataset
+        if dataset is None:
+            return run
+        is_filled = isinstance(dataset.source, Source) and dataset.source.fill_values is not None
+        differs = {"scale": job.scale == "auto", "missing": is_filled}
+        added = {key: value for key, value in settings.items() if differs[key]}
+        added = {key: value for key, value in added.items() if not job.data.get(key)}
+        overrides = job.overrides + tuple(f"data.{key}={value}" for key, value in added.items())
+        return (
+            self._plan(replace(job, data=job.data | added, overrides=overrides)) if added else run
+        )
 
     def _plan(self, job: Job) -> PlannedRun:
         found = self._load(job)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuants.data.limits import check_array_headers
 from gpuants.study.files import write_atomically
 
 FORMAT_VERSION = 1
@@ -89,6 +90,7 @@ def _read_records(path: Path) -> list[Record] | None:
     """None if the file is damaged."""
     content = path.read_bytes()  # An error here, such as a lost mount, is no sign of damage.
     try:
+        check_array_headers(content)
         with np.load(io.BytesIO(content)) as file:
             header = json.loads(file["header"].tobytes())
             if header["format"] <= FORMAT_VERSION:

@@ -30,14 +30,14 @@ ARFF_ROWS = {
 
 @pytest.mark.parametrize("form", ARFF_ROWS)
 def test_arff_as_its_specification_allows(read, form):
-    dataset = read(ARFF + ARFF_ROWS[form], "a.arff", categories=False)
+    dataset = read(ARFF + ARFF_ROWS[form], "a.arff", categories=False, missing="drop")
     assert dataset.features == ["engine size", "price"]
     assert dataset.X.tolist() == [[1.5, 10], [2, 30], [3, 20]]
     assert any("row weights" in note for note in dataset.notes) == (form == "weights")
 
 
 def test_nominal_attributes_are_categories_unless_they_list_a_measurement(read):
-    dataset = read(ARFF + ARFF_ROWS["commas"], "a.arff", categorical=True)
+    dataset = read(ARFF + ARFF_ROWS["commas"], "a.arff", categorical=True, missing="drop")
     assert dataset.categories["doors"].tolist() == ["2", "4", "4"]
     assert (
         read(ARFF + ARFF_ROWS["commas"], "a.arff", columns="doors", categories=False).X.sum() == 12
@@ -78,7 +78,7 @@ def test_parquet_types_are_heeded(read):
 
 def test_eurostat_marks(read):
     rows = "PC,AT\t1.250 \t7 p\nPC,BE\t: \t8 \nPC,CZ\t2.500 bep\t9e\nPC,DE\t3.125 \t: c\n"
-    dataset = read(f"unit,geo\\TIME_PERIOD\t2020 \t2021 \n{rows}", "a.tsv")
+    dataset = read(f"unit,geo\\TIME_PERIOD\t2020 \t2021 \n{rows}", "a.tsv", missing="drop")
     assert (dataset.features, dataset.X.tolist()) == (["2020", "2021"], [[1.25, 7], [2.5, 9]])
     with pytest.raises(ValueError, match="'7 d' is not a number"):
         read("a,b\n1,5\n2,6\n3,7 d\n")

@@ -17,6 +17,8 @@ IDENTIFIERS = [
     (UNKNOWN, lambda rng: distinct(rng, 700_000_000, 800_000_000)),
     (UNKNOWN, lambda rng: distinct(rng, 10**9, 10**10)),
     (UNKNOWN, lambda rng: distinct(rng, 0, 1000)),
+    *[(UNKNOWN, lambda rng, n=n: distinct(rng, 10 ** (n - 1), 10**n)) for n in range(5, 9)],
+    (UNKNOWN, lambda rng: distinct(rng, 1, 999_999)),
     (UNKNOWN, lambda rng: distinct(rng, 20_240_000, 20_300_000)),
     (UNKNOWN, lambda rng: rng.choice(distinct(rng, 4_100_000, 4_200_000), N)),
     (UNKNOWN, lambda rng: 536_365 + rng.geometric(0.7, N).cumsum() - np.arange(N)),
@@ -29,11 +31,11 @@ IDENTIFIERS = [
     *[(name, lambda rng: rng.integers(30_000, 46_000, N)) for name in ("Dt_Joined", "Kaufdatum")],
 ]
 AMOUNTS = [
-    (UNKNOWN, lambda rng: rng.integers(30_000, 90_000, N)),
+    (UNKNOWN, lambda rng: rng.integers(50_000, 55_000, N)),
+    (UNKNOWN, lambda rng: rng.integers(100_000, 104_000, N)),
     (UNKNOWN, lambda rng: rng.normal(52_000, 9000, N).round()),
     (UNKNOWN, lambda rng: np.sort(rng.normal(52_000, 9000, N).round())),
     (UNKNOWN, lambda rng: rng.normal(5e7, 8e6, N).round()),
-    (UNKNOWN, lambda rng: rng.integers(100_000, 999_999, N)),
     (UNKNOWN, lambda rng: rng.integers(200, 900, N) * 10**6),
     (UNKNOWN, lambda rng: rng.lognormal(15, 2, N).round()),
     (UNKNOWN, lambda rng: rng.normal(101_325, 600, N).round()),
@@ -63,6 +65,31 @@ def test_a_column_is_a_feature_only_if_it_is_an_amount(read, name, draw):
         rng = np.random.default_rng(seed)
         features = read(pd.DataFrame({name: draw(rng), "size": rng.random(N)})).features
         assert (name in features) == ((name, draw) in AMOUNTS), seed
+
+
+@pytest.mark.parametrize("limits", [(30_000, 90_000), (100_000, 999_999), (4_100_000, 4_200_000)])
+def test_an_even_spread_is_an_amount_if_it_goes_with_another_column(read, limits):
+    rng = np.random.default_rng(0)
+    amounts = distinct(rng, *limits)
+    table = pd.DataFrame({UNKNOWN: amounts, "size": amounts + rng.normal(0, amounts.std(), N)})
+    assert read(table).features == [UNKNOWN, "size"]
+    alone = read(table.assign(size=rng.random(N)))
+    assert alone.features == ["size"]
+    assert f"linked to no other column): {UNKNOWN}." in alone.notes[1]
+
+
+def test_numbers_that_avoid_ties_are_ids_though_they_go_with_another_column(read):
+    rng = np.random.default_rng(0)
+    numbers = 100_000 + rng.choice(800_000, 5000, replace=False)
+    table = pd.DataFrame({UNKNOWN: numbers, "tenure": rng.normal(numbers / 1e5, 1)})
+    assert read(table).features == ["tenure"]
+
+
+def test_evenly_spread_coordinates_stay(read):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: distinct(rng, 100_000, 999_999) for name in ("itä", "pohjoinen")})
+    assert read(table).features == list(table)
+    assert len(read(table.assign(load=rng.random(N)), categories=False).features) == 3
 
 
 @pytest.mark.parametrize("count", [25, 60, 120])

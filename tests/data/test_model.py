@@ -83,7 +83,7 @@ def test_the_logarithms_of_long_tails_carry_over(fit, later):
 
 
 def test_codes_for_missing_carry_over(fit, later):
-    model = fit("a,b\n1,2\n-999,3\n4,5\n6,1\n", na_values=[-999, "refused"])
+    model = fit("a,b\n1,2\n-999,3\n4,5\n6,1\n", na_values=[-999, "refused"], missing="drop")
     text = "b,a\n2,1\n3,-999.0\n5,refused\n-1,2\n7,8\n"
     assert later(model, text).X.tolist() == [[1, 2], [2, -1], [8, 7]]
     assert later(model, text, na_values=-1).X.tolist() == [[1, 2], [8, 7]]

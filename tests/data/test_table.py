@@ -48,7 +48,11 @@ SAVED = {
     "totals": CLEAN + "Total,,,," + ",".join(map(str, X.sum(axis=0))) + "\n",
     "totals without a name": CLEAN + ",,,," + ",".join(map(str, X.sum(axis=0))) + "\n",
     "totals of more rows": CLEAN + "Total,,,," + ",".join(map(str, 3 * X.sum(axis=0))) + "\n",
-    "statistics": CLEAN + "Median,,,,1,2,3,4,5,6\nStd dev,,,,1,2,3,4,5,6\nMax,,,,9,9,9,9,9,9\n",
+    "statistics": CLEAN
+    + "".join(
+        f"{name},,,,{','.join(f'{value:.1f}' for value in statistic(X, axis=0))}\n"
+        for name, statistic in (("Median", np.median), ("Std dev", np.std), ("Max", np.max))
+    ),
     "two files joined": CLEAN.replace("\n", f"\n{HEADER}\n", 9).replace(f"{HEADER}\n", "", 1),
     "footnote": CLEAN + "\nSource: BTS\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -205,7 +209,7 @@ def test_subtotals_are_not_data(read):
 
 def test_rows_with_gaps_are_counted_or_filled(read):
     text = "name,a,b\nw,1,10\nx,NA,20\ny,3,-999\nz,8,40\n"
-    dropped = read(text, na_values=[-999])
+    dropped = read(text, na_values=[-999], missing="drop")
     assert dropped.source.used_rows.tolist() == [0, 3]
     assert "2 of 4 rows have missing values" in dropped.notes[-1]
     filled = read(text, na_values=[-999], missing="impute")
@@ -257,3 +261,18 @@ def test_text_columns_can_be_categories(read):
 def test_bad_input_gets_a_message_that_names_the_cause(read, content, options, message):
     with pytest.raises(ValueError, match=message):
         read(content, **options)
+
+
+@pytest.mark.parametrize(("n_gaps", "n_used"), [(10, 90), (11, 100), (100, 100)])
+def test_gaps_cost_at_most_a_tenth_of_the_rows(read, n_gaps, n_used):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    X[np.arange(n_gaps), np.arange(n_gaps) % 3] = np.nan
+    table = pd.DataFrame(X, columns=list("abc"))
+    expected = table.fillna(table.median()) if n_used == 100 else table.dropna()
+    np.testing.assert_allclose(read(table).X, expected)
+
+
+def test_a_missing_place_is_never_filled(read):
+    places = pd.DataFrame(np.random.default_rng(0).uniform(40, 50, (40, 2)), columns=["lat", "lon"])
+    places.loc[:9, "lat"] = np.nan
+    assert len(read(places.assign(town="Oslo")).X) == 30

@@ -71,7 +71,9 @@ def test_totals_of_rounded_values(read):
     )
 
 
-@pytest.mark.parametrize("names", [["Average"], ["Min", "Max"], ["Mittelwert", "SD"]])
+@pytest.mark.parametrize(
+    "names", [["Average"], ["Min", "Max"], ["Mittelwert", "SD"], ["Average", "Min", "Max"]]
+)
 def test_closing_statistics_must_be_true(read, names):
     table = sales()[["item", "units", "revenue"]]
     how = {"Average": "mean", "Mittelwert": "mean", "SD": "std", "Min": "min", "Max": "max"}
@@ -80,6 +82,10 @@ def test_closing_statistics_must_be_true(read, names):
     kept = read(pd.concat([table, (closing * 0.8).assign(item=names)]))
     assert len(kept.X) == 18 + len(names)
     assert "Named like a summary" in kept.notes[0]
+
+
+def test_a_block_of_statistics_is_checked_under_a_few_rows(read):
+    assert len(read("n,a,b\nx,1,8\ny,2,3\nz,6,4\nw,3,5\nMin,1,3\nMax,6,8\nMean,3,5\n").X) == 4
 
 
 def test_a_summary_starts_where_the_numbers_show_it(read):

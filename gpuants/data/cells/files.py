@@ -18,7 +18,7 @@ from gpuants.data.cells.arff import read_arff
 from gpuants.data.cells.delimited import detect_encoding, read_delimited
 from gpuants.data.cells.sheet import CATEGORIES, DATES, ROW_LABELS, Sheet, as_mask, cell_text
 from gpuants.data.cells.spill import is_worth_spilling, spill_columns
-from gpuants.data.limits import array_header, check_table, read_file
+from gpuants.data.limits import LimitError, array_header, check_table, read_file
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -163,6 +163,8 @@ def _read_array(content: bytes) -> Sheet:
         shape, _ = array_header(io.BytesIO(content), len(content))
         check_table(math.prod(shape[:1]), math.prod(shape[1:]))
         array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except LimitError:
+        raise
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise ValueError(f"cannot be read as an array of numbers: {error}") from error
     array = array.astype(array.dtype.newbyteorder("="), copy=False)

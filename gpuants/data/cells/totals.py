@@ -41,7 +41,7 @@ _MIN_TERMS = 10
 _RATINGS = (1, 2, 3, 4, 5)
 _MIN_ROWS_FOR_A_STATISTIC = 5
 _MIN_SHARE_ADDING_UP = 0.6
-_MIN_UNCHECKED_STATISTICS = 3  # Min and Max could be two people.
+_MIN_BLOCK_OF_STATISTICS = 3  # So many are checked even under a few rows.
 _MAX_LEVELS = 4  # Of totals in a pivot table, with the grand total.
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -65,13 +65,13 @@ def find_totals(
     # The summary starts at the first row that proves to be one: a person called Max can be above.
     for row in closing:
         above = np.setdiff1d(rows[rows < row], found, assume_unique=True)
-        if row in found or _is_summary(row, labels[row], numbers, above, is_alone=len(words) == 1):
+        if row in found or _is_summary(row, labels[row], numbers, above, n_statistics=len(words)):
+            doubtful = np.union1d(doubtful, closing[closing < row])
             closing = closing[closing >= row]
             break
     else:
-        if len(words) < _MIN_UNCHECKED_STATISTICS:
-            doubtful = np.union1d(doubtful, closing) if words else doubtful
-            closing = _NO_ROWS
+        doubtful = np.union1d(doubtful, closing) if words else doubtful
+        closing = _NO_ROWS
     found = np.union1d(found, closing)
     return found, np.setdiff1d(doubtful, found)
 
@@ -192,7 +192,7 @@ def _closing_labels(columns: list[pa.Array], rows: np.ndarray) -> dict[int, str]
 
 
 def _is_summary(
-    row: int, label: str, numbers: list[Numbers], above: np.ndarray, *, is_alone: bool
+    row: int, label: str, numbers: list[Numbers], above: np.ndarray, *, n_statistics: int
 ) -> bool:
     """Say whether a closing row is what its label says, for the rows `above`."""
     if re.fullmatch(_UNMISTAKABLE, label):
@@ -209,9 +209,10 @@ def _is_summary(
             return True
         # The total of a filtered table counts rows that are gone, so it exceeds their sum.
         votes = [value >= max(terms.sum(), 2 * np.abs(terms).max()) for value, terms in pairs]
+    has_rows = len(above) >= _MIN_ROWS_FOR_A_STATISTIC or n_statistics >= _MIN_BLOCK_OF_STATISTICS
     for words, statistic in _STATISTICS.items():
-        is_a_name = is_alone and statistic in (np.min, np.max)
-        if re.fullmatch(words, label) and not is_a_name and len(above) >= _MIN_ROWS_FOR_A_STATISTIC:
+        is_a_name = n_statistics == 1 and statistic in (np.min, np.max)
+        if re.fullmatch(words, label) and not is_a_name and has_rows:
             votes = [_rounds_to(statistic(terms), value) for value, terms in pairs]
     return 2 * sum(votes) > len(pairs)
 
