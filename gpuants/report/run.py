@@ -132,11 +132,12 @@ class RunReport:
 
     def _title(self) -> str:
         clusters = counted(len(self.profiles.clusters), "cluster")
-        return f"{self.run.dataset.name}: {clusters} of {self._n_rows:,} rows"
+        return f"{self.run.dataset.name}: {clusters} of {self._row_counts[0]:,} rows"
 
     @property
-    def _n_rows(self) -> int:
-        return len(self.profiles.labels)
+    def _row_counts(self) -> tuple[int, int]:
+        """How many of the table's rows were used, and how many it has."""
+        return len(self.profiles.labels), len(self.profiles.source.row_numbers)
 
     def _subtitle(self) -> str:
         return f"{type(self.run.estimator).__name__}, seed {self.run.seed}\n{self.run.command}"
@@ -156,11 +157,12 @@ class RunReport:
         """Return the findings with their first sentence apart, and what the clusters rest on."""
         source, notes = self.profiles.source, self.run.dataset.notes
         columns = _part_of(len(self.profiles.features), len(source.columns))
-        rows = _part_of(len(source.used_rows), len(source.row_numbers))
+        n_used, n_rows = self._row_counts
+        rows = _part_of(n_used, n_rows)
         lines = [line.replace(". ", ".\n\n", 1) for line in self._findings()]
         lines += [note for note in notes if note.startswith(CAUTIONS)]
         lines.append(f'The clusters rest on {columns} columns and {rows} rows; see "Data" below.')
-        if len(source.used_rows) < _MIN_USED_SHARE * len(source.row_numbers):
+        if n_used < _MIN_USED_SHARE * n_rows:
             lines += [note for note in notes if note.endswith(IMPUTE_HINT)]
         return lines
 

@@ -78,7 +78,9 @@ def test_a_csv_file_that_would_not_fit_gives_the_run_in_memory(command, monkeypa
     np.testing.assert_allclose(ours["divisor"], theirs["divisor"])
     assigned = Segmentation.load(folder).assign("shops.csv").labels
     np.testing.assert_array_equal(assigned.astype(float), labels["cluster"])
-    assert "are from a sample of" in (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text()
+    assert "are from a sample of" in page
+    assert "5,998 of the 6,000 rows; see" in page
     assert {path.name for path in folder.glob("[!.]*")} == {
         path.name for path in whole.glob("[!.]*")
     }
@@ -132,6 +134,14 @@ def test_a_saved_model_assigns_a_large_file_as_it_does_a_small_one(command, shop
     typed = command(f"{line} data.path=shops.parquet {address}").folder / "labels.parquet"
     expected = pd.read_csv(whole.folder / "labels.csv").assign(note=shops["note"])
     pd.testing.assert_frame_equal(pd.read_parquet(typed), expected, check_dtype=False)
+
+
+@pytest.mark.usefixtures("quick", "shops")
+def test_the_largest_clusters_of_all_rows_get_the_rules(command, monkeypatch):
+    monkeypatch.setattr("gpuants.report.segments.profiles._MAX_CLUSTERS", 3)
+    folder = command("data.path=shops.csv stream=true data.n_clusters=12").folder
+    largest = pd.read_csv(folder / "profiles.csv").nlargest(3, "rows")["cluster"]
+    assert Segmentation.load(folder).rules.index.tolist() == sorted(largest)
 
 
 @pytest.mark.usefixtures("quick")

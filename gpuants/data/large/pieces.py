@@ -17,6 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset
+from pyarrow import parquet
 
 from gpuants.data.cells.delimited import SEPARATORS, detect_encoding, read_delimited, separator_mark
 from gpuants.data.cells.files import as_text, ending_of, from_arrow, is_workbook
@@ -28,6 +29,7 @@ from gpuants.data.reader import ReadOptions
 PART_CELLS, PART_BYTES = 2**21, 2**24
 # What reading a table whole takes, for each byte of text and for each cell of a typed file.
 _MEMORY_PER_BYTE, _MEMORY_PER_CELL, _GZIP_RATIO = 8, 50, 3
+_BUFFER_BYTES = 2**16  # For each column of a Parquet file.
 _PARQUET = (".parquet", ".pq")
 _NEVER_CUT = (".arff", ".npz", ".tsp", ".atsp")
 
@@ -131,11 +133,22 @@ class _RowGroup(Piece):
     height: int
 
     def parts(self) -> Iterator[Part]:
-        first = self.first_row
-        batches = self.fragment.to_batches(self.schema, batch_size=self.height, batch_readahead=1)
-        for batch in filter(len, batches):
-            yield Part(pa.Table.from_batches([batch]), first + np.arange(len(batch)))
-            first += len(batch)
+        """The fragment's own batches would hold the whole group, which can be the whole file."""
+        first, fragment = self.first_row, self.fragment
+        keys = pa.dataset.get_partition_keys(fragment.partition_expression)
+        reading = {"metadata": fragment.metadata, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
+        with parquet.ParquetFile(fragment.path, **reading) as file:
+            for batch in file.iter_batches(self.height, [fragment.row_groups[0].id]):
+                columns = [_column(batch, each, keys.get(each.name)) for each in self.schema]
+                yield Part(pa.table(columns, schema=self.schema), first + np.arange(len(batch)))
+                first += len(batch)
+
+
+def _column(batch: pa.RecordBatch, wanted: pa.Field, key: object) -> pa.Array:
+    """A column that the file lacks has its folder's key in each row, or null."""
+    if wanted.name in batch.schema.names:
+        return batch[wanted.name].cast(wanted.type)
+    return pa.repeat(pa.scalar(key, wanted.type), len(batch))
 
 
 def _cut_parquet(path: Path) -> LargeFile:

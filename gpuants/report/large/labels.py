@@ -106,7 +106,9 @@ def _write_parquet(added: _Added, task: _Task) -> None:
     pairs = zip(task.piece.parts(), task.stored, strict=True)
     parts = (with_clusters(part.cells, stored) for part, stored in pairs)
     first = next(parts)
-    with parquet.ParquetWriter(task.path, first.schema) as writer:
+    # Trying a dictionary on measurements takes most of the time, and seldom pays.
+    coded = [each.name for each in first.schema if not pa.types.is_floating(each.type)]
+    with parquet.ParquetWriter(task.path, first.schema, use_dictionary=coded) as writer:
         writer.write_table(first)
         for part in parts:
             writer.write_table(part)

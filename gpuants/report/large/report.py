@@ -50,6 +50,7 @@ class LargeReport(RunReport):
         super().__init__(run, [])
         self._table, self._sampled = table, self.profiles
         self.profiles = _WholeProfiles(self._sampled, totals)
+        self._sampled.shown = self.profiles.shown
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -69,8 +70,8 @@ class LargeReport(RunReport):
         )
 
     @property
-    def _n_rows(self) -> int:
-        return self._table.n_used
+    def _row_counts(self) -> tuple[int, int]:
+        return self._table.n_used, self._table.n_rows
 
     def _findings(self) -> list[str]:
         return [

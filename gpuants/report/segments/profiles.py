@@ -27,7 +27,6 @@ class Profiles(Groups):
         super().__init__(labels)
         self.dataset, self.labels, self.source = dataset, labels, source_of(dataset)
         self.outliers = np.empty(0, int) if outliers is None else outliers
-        self.shown = np.sort(np.argsort(-self.sizes, kind="stable")[:_MAX_CLUSTERS])
         # Any other scaling is linear, and changes no contrast.
         is_logged = dataset.scaling is not None and dataset.scaling.kind in ("auto", "log")
         scaled = dict(zip(dataset.features, dataset.X.T, strict=True)) if is_logged else {}
@@ -38,6 +37,11 @@ class Profiles(Groups):
         self.features = [each for each in self.summaries if each.column.role == "feature"]
         self.label = next((each for each in self.summaries if each.column.role == "label"), None)
         self._strengths = np.abs([each.contrasts for each in self.features]) / self.others_shares
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """The positions of the largest clusters, which a report describes."""
+        return np.sort(np.argsort(-self.sizes, kind="stable")[:_MAX_CLUSTERS])
 
     def share(self, position: int) -> str:
         return size_share(self.sizes[position] / self.sizes.sum())

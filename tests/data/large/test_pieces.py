@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from gpuants.data.large import pieces
@@ -74,6 +75,33 @@ def test_typed_columns_read_as_the_whole_file_does(tmp_path, monkeypatch):
     np.testing.assert_array_equal(
         read_in_parts(path, whole, ReadOptions(na_values=[-999]))[0], whole.X
     )
+
+
+def test_a_large_row_group_is_never_held_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "PART_CELLS", 20_000)
+    X, path = np.random.default_rng(0).random((1_000_000, 2)), tmp_path / "table.parquet"
+    pd.DataFrame(X, columns=["a", "b"]).to_parquet(path, use_dictionary=False)
+    [piece], before = (
+        pieces.cut_file(path, ReadOptions(), tmp_path).pieces,
+        pa.total_allocated_bytes(),
+    )
+    assert max(pa.total_allocated_bytes() for _ in piece.parts()) - before < X.nbytes / 4
+
+
+def test_the_files_of_a_folder_may_differ_in_their_columns(tmp_path):
+    (tmp_path / "year=2024").mkdir()
+    (tmp_path / "year=2025").mkdir()
+    early = pd.DataFrame({"a": [1, 2], "b": pd.Categorical(["x", "y"])})
+    early.to_parquet(tmp_path / "year=2024" / "0.parquet")
+    pd.DataFrame({"c": ["z"], "a": [0.5]}).to_parquet(tmp_path / "year=2025" / "0.parquet")
+    file = pieces.cut_file(tmp_path, ReadOptions(), tmp_path)
+    whole = pieces.Part.joined([part for piece in file.pieces for part in piece.parts()])
+    assert whole.cells.to_pydict() == {
+        "a": [1, 2, 0.5],
+        "b": ["x", "y", None],
+        "year": [2024, 2024, 2025],
+        "c": [None, None, "z"],
+    }
 
 
 def test_a_later_unit_is_refused(tmp_path, monkeypatch):
