@@ -6,10 +6,11 @@ from functools import cache
 import pytest
 
 from gpuants.backend import device as devices
-from gpuants.backend import workload
+from gpuants.backend import side_by_side, workload
 from tests.emulator import cupy_on_cpu, nvrtc
 
 EMULATED_GPU = devices.Gpu(cupy_on_cpu)
+side_by_side._MAX_WORKERS = 0  # The tests keep all cores busy already.
 
 
 def pytest_addoption(parser):

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from numba.core import event
 
@@ -50,20 +50,3 @@ def clock_stopped() -> Iterator[None]:
         yield
     finally:
         _CLOCK.on_end()
-
-
-class _FirstCompilation(event.Listener):
-    def __init__(self, tell: Callable[[], None]) -> None:
-        self._untold = [tell]
-
-    def on_start(self, _: object) -> None:
-        while self._untold:
-            self._untold.pop()()
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-def before_first_compilation(tell: Callable[[], None]) -> AbstractContextManager[None]:
-    """Within this context, call `tell` once if numba has to compile, to explain the wait."""
-    return event.install_listener("numba:compile", _FirstCompilation(tell))

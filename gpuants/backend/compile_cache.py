@@ -12,7 +12,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,26 +22,47 @@ import numpy as np
 from numba.core import caching, compiler, serialize, types
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_EXTENSIONS = ("jit", "simd")  # The modules beside this one that extend numba.
+_EXTENSIONS = ("jit", "linking", "simd")  # The modules beside this one that extend numba.
+
+
+def cache_folder() -> str:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return chosen
+    import platformdirs  # Only here, so that the GPU check runs without it.
+
+    return platformdirs.user_cache_dir("gpuants")
+
+
+def can_write_cache() -> bool:
+    folder = cache_folder()
+    with suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
 
 
 class CompileCache(caching.NullCache):
     def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
+        self._names: dict[tuple[types.Type, ...], str] = {}
 
     @property
     def cache_path(self) -> str:
-        if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-            return chosen
-        import platformdirs  # Only here, so that the GPU check runs without it.
+        return cache_folder()
 
-        return platformdirs.user_cache_dir("gpuants")
+    @cached_property
+    def code_size(self) -> int:
+        """The bytecode of the twin and its helpers, which foretells the time to compile it."""
+        parts = _describe(self._dispatcher, set())
+        return sum(len(part) for part in parts if isinstance(part, bytes))
+
+    def has(self, signature: Any) -> bool:
+        return os.path.isfile(self._path(signature))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled function, or None if it has to be compiled."""
         context.refresh()
         try:
-            content = self._path(signature, context.codegen()).read_bytes()
+            content = self._path(signature).read_bytes()
         except OSError:
             return None
         digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
@@ -53,7 +74,7 @@ class CompileCache(caching.NullCache):
         if compiled.library.has_dynamic_globals:  # It holds addresses of this process.
             return
         payload = serialize.dumps(compiled._reduce())
-        path = self._path(signature, compiled.codegen)
+        path = self._path(signature)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,11 +84,14 @@ class CompileCache(caching.NullCache):
             finally:
                 draft.unlink(missing_ok=True)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        cpu = codegen.magic_tuple()  # The system, the CPU's model and its instruction sets.
-        key = _toolchain(), cpu, *_describe((self._dispatcher, tuple(signature)), set())
-        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        return Path(self.cache_path, f"{self._dispatcher.__name__}-{digest}.nbc")
+    def _path(self, signature: Any) -> Path:
+        twin, signature = self._dispatcher, tuple(signature)
+        if signature not in self._names:
+            cpu = twin.targetctx.codegen().magic_tuple()  # The system, the CPU and its features.
+            key = _toolchain(), cpu, *_describe((twin, signature), set())
+            digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+            self._names[signature] = f"{twin.__name__}-{digest}.nbc"
+        return Path(self.cache_path, self._names[signature])
 
 
 @cache
@@ -120,7 +144,7 @@ def _is_helper(function: FunctionType) -> bool:
 
 
 def _describe_code(code: CodeType, scope: dict[str, Any], seen: set[Any]) -> Iterator[Any]:
-    yield code.co_code, code.co_names, code.co_varnames
+    yield from (code.co_code, code.co_names, code.co_varnames)
     for constant in code.co_consts:
         is_code = isinstance(constant, CodeType)
         yield from _describe_code(constant, scope, seen) if is_code else _describe(constant, seen)

@@ -18,6 +18,7 @@ import numba
 from threadpoolctl import ThreadpoolController
 
 from gpuants.backend.clock import clock_stopped
+from gpuants.backend.side_by_side import expect
 
 # Waking a thread costs some tens of microseconds.
 _MIN_NANOSECONDS_PER_THREAD = 150_000
@@ -69,6 +70,7 @@ def parallel_for(
     `nanoseconds` is a rough guess at the whole job on one core. Tasks must not depend on each
     other, so that the result is the same at any thread count.
     """
+    expect(function, (0, n_tasks, *args))
     n_threads = max(1, min(core_count(), n_tasks, int(nanoseconds / _MIN_NANOSECONDS_PER_THREAD)))
     is_long = n_threads > 1 and nanoseconds > _LONG_NANOSECONDS_PER_THREAD * n_threads
     finer = _PIECES_PER_THREAD if is_long else 1

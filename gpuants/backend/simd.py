@@ -379,7 +379,7 @@ def _exp2(value: Any) -> Any:
     return by_series if value.dtype == numba.float32 else by_library
 
 
-@inline
+@inline(allocates=True)
 def scratch(n_rows: int, dtype: Any) -> Any:
     """Room for `n_rows` values of lanes, flat, and aligned so that none straddles cache lines."""
     room = np.empty((n_rows + 1) * LANES, dtype)

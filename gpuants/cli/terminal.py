@@ -1,13 +1,14 @@
 """What runs and sweeps both print: the progress bar, and the line about the device."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from gpuants.backend.clock import before_first_compilation
 from gpuants.backend.device import Device
+from gpuants.backend.jit import LOGGER
 from gpuants.engine.core.batch import Progress
 
 
@@ -25,9 +26,17 @@ def progress_bar(total: float, label: str) -> Iterator[tqdm]:
         mininterval=0.1 if is_live else 5,
         miniters=0,
     )
-    notice = "Compiling for this machine; later runs skip this."
-    with bar, before_first_compilation(lambda: tqdm.write(notice)):
-        yield bar
+
+    def above_the_bar(record: logging.LogRecord) -> bool:
+        tqdm.write(record.getMessage())
+        return False
+
+    LOGGER.addFilter(above_the_bar)
+    try:
+        with bar:
+            yield bar
+    finally:
+        LOGGER.removeFilter(above_the_bar)
 
 
 @contextmanager

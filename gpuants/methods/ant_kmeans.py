@@ -322,10 +322,9 @@ def _search_apart(batch: Batch[AntKMeans, Any]) -> Search[list[Means]]:
         plan_neighbours(device, partitions),
         plan_end(device, partitions, colonies.best_centres, colonies.ranking.history),
     )
+    steps = [plan_ants(device, partitions, ants), plan_merge(device, partitions, ants)]
     end_iteration()
-    records = yield from colonies.run(
-        [plan_ants(device, partitions, ants), plan_merge(device, partitions, ants), end_iteration]
-    )
+    records = yield from colonies.run([*steps, end_iteration])
     results, host = [], select_device("cpu")
     for own, rows, centres, record, pheromone in zip(
         alone, tables, colonies.centres(), records, colonies.pheromones(), strict=True

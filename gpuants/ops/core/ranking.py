@@ -17,7 +17,7 @@ COST_FLOOR = 1e-12  # Added to costs before they are divided.
 HISTORY_RING = 1024  # The host must read the history at least once in so many iterations.
 MAX_THREADS = 1024
 _MIN_THREADS = 128
-_MAX_ANTS_TO_COUNT = 256  # With more, a merge sort beats counting the cheaper ants.
+_MAX_ANTS_TO_COUNT = 256  # With more, a heap sort beats counting the cheaper ants.
 _NANOSECONDS_PER_ANT = 20
 
 
@@ -92,17 +92,42 @@ def _threads(costs: Array) -> int:
 @inline
 def _sort(costs: np.ndarray, order: np.ndarray) -> None:
     if len(costs) > _MAX_ANTS_TO_COUNT:
-        for rank, ant in enumerate(np.argsort(costs, kind="mergesort")):
-            order[rank] = ant
+        _heap_sort(costs, order)
         return
     for ant in range(len(costs)):  # Counting has no branches to mispredict.
         rank = 0
         for other in range(len(costs)):
-            rank += (costs[other] < costs[ant]) | ((costs[other] == costs[ant]) & (other < ant))
+            rank += _precedes(costs, other, ant)
         order[rank] = ant
 
 
-@cpu_kernel
+@inline
+def _precedes(costs: np.ndarray, one: int, other: int) -> bool:
+    return (costs[one] < costs[other]) | ((costs[one] == costs[other]) & (one < other))
+
+
+@inline
+def _heap_sort(costs: np.ndarray, order: np.ndarray) -> None:
+    """numba's own stable sort would add a second to the first fit."""
+    n = len(costs)
+    for ant in range(n):
+        order[ant] = ant
+    for step in range(n + n // 2 - 1, 0, -1):  # Steps from n up build the heap; the rest empty it.
+        parent, end = max(step - n, 0), min(step, n)
+        if step < n:
+            order[0], order[end] = order[end], order[0]
+        sinking = order[parent]
+        while 2 * parent + 1 < end:
+            left, right = 2 * parent + 1, min(2 * parent + 2, end - 1)
+            child = right if _precedes(costs, order[left], order[right]) else left
+            if _precedes(costs, order[child], sinking):
+                break
+            order[parent] = order[child]
+            parent = child
+        order[parent] = sinking
+
+
+@cpu_kernel(allocates=False)
 def _order_ants(
     first: int, last: int, colonies: np.ndarray, costs: np.ndarray, order: np.ndarray
 ) -> None:
@@ -111,7 +136,7 @@ def _order_ants(
             _sort(costs[c], order[c])
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _rank_ants(
     first: int,
     last: int,

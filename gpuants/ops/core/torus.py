@@ -22,7 +22,7 @@ def scatter(seeds: np.ndarray, stream: int, count: int, side: int) -> np.ndarray
     return cells
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _scatter(
     first: int, last: int, seeds: np.ndarray, stream: int, n_cells: int, cells: np.ndarray
 ) -> None:

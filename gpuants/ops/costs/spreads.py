@@ -46,7 +46,7 @@ def plan_spreads(
     return parallel_for(_spreads, parts.size, nanoseconds, args), parts
 
 
-@cpu_kernel(fastmath={"reassoc", "contract"})
+@cpu_kernel(allocates=False, is_internal=True, fastmath={"reassoc", "contract"})
 def _squares_by_row(
     rows: np.ndarray, start: int, labels: np.ndarray, centres: np.ndarray, squares: np.ndarray
 ) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from gpuants.backend.device import Array, Device
-from gpuants.backend.jit import cpu_kernel, inline
+from gpuants.backend.jit import cpu_kernel, inline, summing
 from gpuants.backend.parallel import parallel_for
 from gpuants.ops.distances.metric import pair_distance
 from gpuants.ops.distances.space import (
@@ -157,7 +157,7 @@ def dissimilarity(measure: Dissimilarity, item: int, other_item: int) -> np.floa
     return scaled + np.float32(measure.cosine_weight) * (angle - scaled)
 
 
-@cpu_kernel(fastmath={"reassoc", "contract"}, forceinline=True, allocates=False)
+@summing
 def _dot(one: np.ndarray, other: np.ndarray) -> np.float32:
     total = np.float32(0)
     for f in range(len(one)):

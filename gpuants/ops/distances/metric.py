@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gpuants.backend.jit import cpu_kernel, inline
+from gpuants.backend.jit import cpu_kernel, inline, summing
 from gpuants.backend.simd import (
     LANES,
     Lanes,
@@ -82,25 +82,43 @@ def raw_distance(
             raw += absolute(gap)
         else:
             raw = maximum(raw, absolute(gap))
-    if space.metric == GREAT_CIRCLE:
-        return _arc(raw, space.order, points.itemsize == 4)
-    if space.metric != MINKOWSKI:
+    return _with_order(
+        space.metric, space.order, raw, n_features, points, at, step, centres, centre_at
+    )
+
+
+@inline
+def _with_order(
+    metric: int,
+    order: float | None,
+    raw: Lanes,
+    n_features: int,
+    points: np.ndarray,
+    at: int | Lanes,
+    step: int,
+    centres: np.ndarray,
+    centre_at: int | Lanes,
+) -> Lanes:
+    """Finish `raw_distance`. Where `order` is None, numba compiles none of this."""
+    if order is None:
         return raw
+    if metric == GREAT_CIRCLE:
+        return _arc(raw, order, points.itemsize == 4)
     # Powers of shares of the largest gap neither overflow nor all vanish, at any order.
     inverse = 1 / maximum(raw, MIN_GAP)
     total = full(0, points.dtype)
-    whole = int(min(space.order, _MAX_PRODUCTS))
+    whole = int(min(order, _MAX_PRODUCTS))
     for f in range(n_features):
         gap = load(points, at + f * step) - broadcast(centres, centre_at + f)
         share = minimum(absolute(gap) * inverse, 1)
-        if whole == space.order:
+        if whole == order:
             power = share * share * share  # Orders 1 and 2 are metrics of their own.
             for _ in range(3, whole):
                 power *= share
         else:
-            power = exp2(space.order * log2(maximum(share, MIN_GAP)))
+            power = exp2(order * log2(maximum(share, MIN_GAP)))
         total += power
-    return raw * exp2(log2(maximum(total, 1)) / space.order)
+    return raw * exp2(log2(maximum(total, 1)) / order)
 
 
 @inline
@@ -161,7 +179,7 @@ def with_closeness(space: DeviceSpace, score: Lanes, beta: float, raw: Lanes) ->
     return score - beta * log2(distance_of(space, raw) + MIN_DISTANCE)
 
 
-@cpu_kernel(fastmath={"reassoc", "contract"}, forceinline=True, allocates=False)
+@summing
 def pair_distance(one: np.ndarray, other: np.ndarray, metric: int, order: float) -> np.floating:
     """The distance between two rows, in their type, for work that cannot go 32 at a time."""
     real = one.dtype.type

@@ -46,7 +46,7 @@ class DeviceSpace(NamedTuple):
     weights: Array  # (1 or colonies, stride): 0 in the padding.
     n_objects: int
     metric: int
-    order: float  # Minkowski's, or under GREAT_CIRCLE the globe's diameter.
+    order: float | None  # Minkowski's, or under GREAT_CIRCLE the globe's diameter; else None.
     is_weighted: bool
 
     @property
@@ -60,7 +60,7 @@ class DeviceSpace(NamedTuple):
     @property
     def kernel_arguments(self) -> tuple[object, ...]:
         """What SPACE_PARAMETERS stands for in a kernel."""
-        return self.blocks, self.table, self.n_objects, self.n_features, self.order
+        return self.blocks, self.table, self.n_objects, self.n_features, self.order or 0.0
 
     @property
     def kernel_defines(self) -> dict[str, Any]:
@@ -115,7 +115,7 @@ class Space:
             all_weights,
             n_objects,
             self.metric,
-            self.order,
+            self.order if self.metric in (MINKOWSKI, GREAT_CIRCLE) else None,
             weights is not None,
         )
 

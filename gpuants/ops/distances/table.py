@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Array, Device, Step, is_on_card
-from gpuants.backend.jit import ceil_div, cpu_kernel, inline
+from gpuants.backend.jit import ceil_div, cpu_kernel, inline, summing
 from gpuants.backend.parallel import one_blas_thread, parallel_for
 from gpuants.backend.simd import LANES, prefetch
 from gpuants.backend.values import number
@@ -26,9 +26,6 @@ _MIN_EXPONENT = -500  # The square of a frame's scale is finite.
 # A block stays in a core's cache, or gives a card enough to do.
 _CPU_BLOCK_VALUES, _GPU_BLOCK_VALUES = 2**18, 2**25
 _MIN_GPU_HEIGHT = MIN_BLOCKS * THREADS
-
-# For sums whose order may be the compiler's choice, which lets it use vector registers.
-summing = cpu_kernel(forceinline=True, is_internal=True, fastmath={"reassoc", "contract"})
 
 
 class Table(NamedTuple):

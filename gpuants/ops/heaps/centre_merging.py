@@ -78,7 +78,7 @@ def _merged(centres: np.ndarray, sizes: np.ndarray, limits: np.ndarray) -> _Merg
     return merging
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False, is_internal=True)
 def _find_nearest(centres: np.ndarray, sizes: np.ndarray, one: int, squares: np.ndarray) -> np.intp:
     """Fill `squares` with the squared distances from centre `one` to the others in use."""
     for other in range(len(sizes)):

@@ -253,7 +253,7 @@ def _sum_members(first: int, last: int, space: DeviceSpace, summing: _Round) -> 
                 )
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _move_centres(
     first: int,
     last: int,

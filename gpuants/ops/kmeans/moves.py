@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Array, Device
-from gpuants.backend.jit import cpu_kernel, inline
+from gpuants.backend.jit import cpu_kernel, inline, summing
 from gpuants.backend.parallel import parallel_for
 from gpuants.backend.simd import prefetch
 from gpuants.backend.values import number
@@ -25,7 +25,6 @@ from gpuants.ops.distances.table import (
     row_distance,
     row_factor,
     stage_row,
-    summing,
     team_size,
 )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Array, Device
-from gpuants.backend.jit import cpu_kernel, inline
+from gpuants.backend.jit import cpu_kernel, inline, summing
 from gpuants.backend.simd import LANES, Lanes, full, lane_numbers, load, where
 
 MAX_NEAR = 7
@@ -118,7 +118,7 @@ def partition_of(batch: Partition, colony: int) -> Partition:
     )
 
 
-@cpu_kernel(forceinline=True, is_internal=True, fastmath={"reassoc", "contract"})
+@summing
 def squared_distance(one: Array, other: Array) -> float:
     total = 0.0
     for feature in range(len(one)):

@@ -149,7 +149,7 @@ def _seed(
     return True
 
 
-@inline
+@inline(allocates=True)
 def _relocate(
     ants: MedoidAnts,
     ant: int,

@@ -139,7 +139,7 @@ def _evaporated(level: np.float32, kept: np.float32) -> np.float32 | int:
     return level * kept if level > _MIN_NORMAL else 0
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _deposit(
     first: int,
     last: int,
@@ -173,7 +173,7 @@ def _deposit(
                 trail.latest[c, medoids[c, ant, j]] = deposit * k + j
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _read_levels(
     first: int,
     last: int,

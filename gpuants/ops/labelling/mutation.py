@@ -39,7 +39,7 @@ def plan_adoption(device: Device, colonies: Array, order: Array, ants: Ants, mut
     return parallel_for(_adopt, mutants.costs.size, 0.1 * mutants.labels.size, args)
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _mutate(
     first: int,
     last: int,
@@ -63,7 +63,7 @@ def _mutate(
             store(mutated, (c, rank, start), cast(label, mutated.dtype))
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _adopt(
     first: int, last: int, colonies: np.ndarray, order: np.ndarray, mutants: Ants, ants: Ants
 ) -> None:

@@ -155,7 +155,7 @@ def _move_centre(
             store(centres, (tile, f, 0), where(lane_numbers() == lane, moved, old))
 
 
-@cpu_kernel(allocates=False)  # Reference counts would cost more than the steps.
+@cpu_kernel(allocates=False, is_internal=True)  # Reference counts would cost more than the steps.
 def _relabel(
     space: DeviceSpace,
     visits: np.ndarray,

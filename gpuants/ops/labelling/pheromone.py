@@ -60,7 +60,7 @@ def initial_level(colony: np.record, column: int, objects: Lanes) -> Lanes:
     return colony.initial_low + draw * (colony.initial_high - colony.initial_low)
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _update(
     first: int,
     last: int,

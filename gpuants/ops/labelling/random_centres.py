@@ -31,7 +31,7 @@ def plan_random_centres(
     return parallel_for(_draw, len(centres), 30 * objects.size + centres.size, args)
 
 
-@cpu_kernel
+@cpu_kernel(allocates=False)
 def _draw(
     first: int,
     last: int,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuants.backend.device import Array, Device, Step
-from gpuants.backend.jit import ceil_div, cpu_kernel
+from gpuants.backend.jit import ceil_div, cpu_kernel, inline
 from gpuants.backend.parallel import parallel_for
 from gpuants.backend.random import substream, uniform
 from gpuants.backend.simd import (
@@ -48,9 +48,6 @@ MIN_SAMPLED_SHARE = 1e-12  # Stands for 1 - q0 when that is 0.
 # Nanoseconds on one core: to draw a label, more for each cluster, and to weigh one cluster.
 _PER_DRAW, _PER_CHOICE, _PER_WEIGHT, _PER_COORDINATE = 0.3, 0.03, 0.3, 0.02
 _PREFETCH_DISTANCE = 4 * LANES  # In labels.
-
-# Unlike `jit.inline` it counts no references to arrays, which would slow the twin by a tenth.
-_inline = cpu_kernel(allocates=False, is_internal=True, forceinline=True)
 
 
 class _Block(NamedTuple):
@@ -130,7 +127,7 @@ def plan_sampling(
     )
 
 
-@_inline
+@inline
 def _roulette(
     cumulative: np.ndarray, width: int, first_cluster: int, point: Lanes, chosen: Lanes
 ) -> Lanes:
@@ -141,7 +138,7 @@ def _roulette(
     return where(point < load(cumulative, (width - 1) * LANES), cluster, chosen)
 
 
-@_inline
+@inline
 def _relative_pulls(attraction: np.ndarray, c: int, k: int, start: int, pulls: np.ndarray) -> None:
     """pheromone^alpha for a block of objects, relative to each object's largest."""
     top = full(NO_SCORE, np.float32)
@@ -151,7 +148,7 @@ def _relative_pulls(attraction: np.ndarray, c: int, k: int, start: int, pulls: n
         store(pulls, j * LANES, exp2(load(attraction, (c, j, start)) - top))
 
 
-@_inline
+@inline
 def _log_pull(
     block: _Block,
     attraction: Array | None,
@@ -169,7 +166,7 @@ def _log_pull(
     return pull
 
 
-@_inline
+@inline
 def _accumulate(
     block: _Block, scores: np.ndarray, width: int, top: Lanes, weights: np.ndarray, ties: np.ndarray
 ) -> tuple[Lanes, Lanes]:
@@ -184,7 +181,7 @@ def _accumulate(
     return weight, tied
 
 
-@_inline
+@inline
 def _choose(
     block: _Block,
     tile: _Tile,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuants.backend.jit import cpu_kernel
+from gpuants.backend.jit import cpu_kernel, inline
 from gpuants.backend.random import below, substream, uniform
 from gpuants.ops.sizes.exchange import copy_into, least_places
 from gpuants.ops.sizes.region import (
@@ -88,7 +88,7 @@ def make_tries(
     return cost, best_cost
 
 
-@cpu_kernel(is_internal=True, allocates=False, forceinline=True)
+@inline
 def _cost_of(sites: Sites, now: Solution, site: int, scratch: np.ndarray) -> float:
     place_on(sites, site, scratch)
     return sites.weights[site] * distance(sites, now.centres[now.labels[site]], scratch)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuants.backend.jit import cpu_kernel
+from gpuants.backend.jit import cpu_kernel, inline
 from gpuants.backend.random import below
 from gpuants.ops.sizes.flow import Transport, solve_flow
 
@@ -117,12 +117,12 @@ def exchange(
     return best
 
 
-@cpu_kernel(is_internal=True, allocates=False, forceinline=True)
+@inline
 def _breach(problem: Transport, cluster: int, load: float) -> float:
     return max(load - problem.upper[cluster], problem.lower[cluster] - load, 0.0)
 
 
-@cpu_kernel(is_internal=True, allocates=False, forceinline=True)
+@inline
 def _rise(problem: Transport, row: int, start: int, end: int) -> float:
     return problem.units[row] * (problem.costs[end, row] - problem.costs[start, row])
 

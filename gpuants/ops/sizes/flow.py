@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuants.backend.jit import cpu_kernel
+from gpuants.backend.jit import cpu_kernel, inline
 
 _CHUNK = 32
 _TIE = 1e-12
@@ -169,7 +169,7 @@ def _balance(
     return status
 
 
-@cpu_kernel(is_internal=True, allocates=False, forceinline=True)
+@inline
 def _new_slot(pieces: _Pieces, row: int, cluster: int) -> int:
     last = pieces.last_slots[cluster]
     slot = last + 1
@@ -182,7 +182,7 @@ def _new_slot(pieces: _Pieces, row: int, cluster: int) -> int:
     return slot
 
 
-@cpu_kernel(is_internal=True, allocates=False, forceinline=True)
+@inline
 def _room(problem: Transport, paths: _Paths, start: int, end: int) -> float:
     """The load that an edge to or from the slack can carry."""
     if end == len(problem.upper):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuants.backend.jit import cpu_kernel
+from gpuants.backend.jit import cpu_kernel, inline
 from gpuants.backend.random import substream
 from gpuants.ops.sizes.exchange import copy_into, exchange, fix_large_rows, least_places
 from gpuants.ops.sizes.flow import Transport, solve_flow
@@ -58,7 +58,7 @@ def distance(sites: Sites, centre: np.ndarray, other: np.ndarray) -> float:
     return total
 
 
-@cpu_kernel(is_internal=True, allocates=False, forceinline=True)
+@inline
 def place_on(sites: Sites, site: int, centre: np.ndarray) -> None:
     for feature in range(len(centre)):
         centre[feature] = site if len(sites.table) else sites.points[site, feature]

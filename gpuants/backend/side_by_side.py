@@ -1,0 +1,157 @@
+"""Compiling several twins at once, in other processes, since numba compiles one at a time.
+
+A search binds all its steps before it calls the first. When one of them is missing from the disk
+cache, workers compile the others into it. A worker that fails only leaves its twin to this process.
+"""
+
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
+from numba.core.types import Type
+
+from gpuants.backend.compile_cache import can_write_cache
+
+_MAX_WORKERS = 4  # A search has few steps, and a worker takes about 200 MB.
+_IDLE_SECONDS = 3  # A worker waits so long for the job's next twins.
+
+
+class Form(NamedTuple):
+    """A twin for one set of argument types."""
+
+    twin: Dispatcher
+    signature: tuple[Type, ...]
+
+    @classmethod
+    def of(cls, twin: Dispatcher, args: tuple[object, ...]) -> "Form":
+        return cls(twin, tuple(map(twin.typeof_pyval, args)))
+
+    @property
+    def is_ready(self) -> bool:
+        return self.signature in self.twin.overloads or self.twin._cache.has(self.signature)
+
+    @property
+    def size(self) -> int:
+        return self.twin._cache.code_size
+
+
+class _Workers:
+    def __init__(self) -> None:
+        self.n_started = 0
+        self._max_workers = 0
+        self._waiting: set[Form] = set()
+        self._in_hand: set[Form] = set()
+        self._changed = threading.Condition()
+
+    def add(self, form: Form) -> None:
+        with self._changed:
+            self._waiting.add(form)
+            if self.n_started:
+                self._start_more()
+            self._changed.notify_all()
+
+    def wait_for(self, form: Form, max_workers: int) -> None:
+        with self._changed:
+            self._waiting.discard(form)
+            self._max_workers = max_workers
+            self._start_more()
+        while True:
+            with self._changed:
+                if form not in self._in_hand:
+                    return
+                if (other := self._take(largest=False)) is None:
+                    self._changed.wait()
+                    continue
+            other.twin.compile(other.signature)
+
+    def _take(self, largest: bool) -> Form | None:
+        self._waiting = {form for form in self._waiting - self._in_hand if not form.is_ready}
+        form = (max if largest else min)(self._waiting, key=lambda form: form.size, default=None)
+        self._waiting -= {form}
+        return form
+
+    def _start_more(self) -> None:
+        # One starts even if no twin waits yet, so that it has done its imports when one does.
+        while self.n_started < min(self._max_workers, max(len(self._waiting), 1)):
+            self.n_started += 1
+            threading.Thread(target=self._keep_a_worker_busy, daemon=True).start()
+
+    def _keep_a_worker_busy(self) -> None:
+        command = [sys.executable, "-P", "-m", __name__]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        pipes = subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL
+        try:
+            with (
+                suppress(OSError),
+                subprocess.Popen(command, -1, None, *pipes, env=environment) as worker,
+            ):
+                self._feed(worker)
+                worker.kill()
+        finally:
+            with self._changed:
+                self.n_started -= 1
+
+    def _feed(self, worker: subprocess.Popen[bytes]) -> None:
+        assert worker.stdin and worker.stdout
+        is_alive = worker.stdout.readline()
+        while is_alive:
+            with self._changed:
+                form = self._changed.wait_for(lambda: self._take(largest=True), _IDLE_SECONDS)
+                if form is None:
+                    return
+                self._in_hand.add(form)
+            try:
+                pickle.dump((_name_of(form.twin), form.signature), worker.stdin)
+                worker.stdin.flush()
+                is_alive = worker.stdout.readline()
+            finally:
+                with self._changed:
+                    self._in_hand.remove(form)
+                    self._changed.notify_all()
+
+
+@cache
+def _workers(process: int) -> _Workers:
+    """One set a process, because a forked child inherits no threads."""
+    return _Workers()
+
+
+def _name_of(twin: Dispatcher) -> str:
+    return f"{twin.__module__}:{twin.__qualname__}"
+
+
+def expect(function: object, args: tuple[object, ...]) -> None:
+    """Note that `function(*args)` will be called."""
+    if isinstance(function, Dispatcher) and function.__module__.startswith("gpuants."):
+        workers = _workers(os.getpid())
+        if workers.n_started or not function.overloads:  # To find the types would slow small fits.
+            workers.add(Form.of(function, args))
+
+
+def share_out(form: Form, n_cores: int) -> None:
+    """Set workers to the expected twins. If one has `form` in hand, return when it is cached."""
+    can_share = can_write_cache() and not getattr(sys, "frozen", False)
+    _workers(os.getpid()).wait_for(form, min(n_cores - 1, _MAX_WORKERS) if can_share else 0)
+
+
+def _serve() -> None:
+    """Be a worker: answer each request with a line when it is done."""
+    gc.set_threshold(1_000_000)
+    cpu_target.target_context.refresh()  # This imports the rest of numba.
+    while True:
+        print(flush=True)
+        name, signature = pickle.load(sys.stdin.buffer)
+        resolve_name(name).compile(signature)
+
+
+if __name__ == "__main__":
+    _serve()
