@@ -22,6 +22,7 @@ from gpuants.ops.sorting.atta import (
     plan_atta_ants,
 )
 from gpuants.ops.sorting.readout import link_clusters, lone_objects, place_loads
+from gpuants.ops.sorting.survey import rows_bytes
 from gpuants.ops.sorting.world import World
 
 _LINK_BYTES_PER_ROW = 200  # The read-out's links, on a grid that is barely sorted.
@@ -180,14 +181,16 @@ class ATTA(GridAnts):
         return MeasuredObjects.of(X, self.metric, self.p)
 
     def _move_nanoseconds(self, n: int, d: int) -> float:
-        return 150 + 15 * MeasuredObjects.features_read(n, d)
+        return 150 + 7 * MeasuredObjects.features_read(n, d)
 
     def _colony_bytes(self, data: MeasuredObjects, device: Device) -> int:
-        own = atta_bytes(device, len(data), self._torus(len(data)).n_ants, int(self.memory_size))
+        torus = self._torus(len(data))
+        own = atta_bytes(device, len(data), torus.n_ants, torus.side, int(self.memory_size))
         return super()._colony_bytes(data, device) + own
 
     def _host_bytes(self, n: int, d: int) -> float:
-        return MeasuredObjects.host_bytes(n, d, self.metric) + _LINK_BYTES_PER_ROW * n
+        own = _LINK_BYTES_PER_ROW * n + rows_bytes(n, MeasuredObjects.features_read(n, d))
+        return MeasuredObjects.host_bytes(n, d, self.metric) + own
 
     def _card_bytes(self, n: int, d: int) -> float:
         return MeasuredObjects.card_bytes(n, d, self.metric)

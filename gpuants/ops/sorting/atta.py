@@ -14,9 +14,17 @@ from gpuants.backend.jit import cpu_kernel, inline
 from gpuants.backend.random import below, substream, uniform
 from gpuants.backend.simd import LANES
 from gpuants.ops.core.curves import BUILT_IN_CURVES, Curves, on_curve
-from gpuants.ops.core.torus import EMPTY, nearest_free, row_and_column, shifted
+from gpuants.ops.core.torus import EMPTY, nearest_free, row_and_column, shifted, wrapped
 from gpuants.ops.distances.dissimilarity import Dissimilarity, dissimilarity
-from gpuants.ops.sorting.window import list_around, make_scratch, similarity_around
+from gpuants.ops.sorting.survey import (
+    MAX_RADIUS,
+    Survey,
+    flip,
+    look_around,
+    make_survey,
+    map_bytes,
+    survey_of,
+)
 from gpuants.ops.sorting.world import (
     DRAWS,
     ColonyWorld,
@@ -29,7 +37,7 @@ from gpuants.ops.sorting.world import (
     settle,
 )
 
-FINAL_RADIUS = 5
+FINAL_RADIUS = MAX_RADIUS
 FIRST_WINDOW_CELLS = 8  # The density's divisor, however far the window grows.
 _FINAL_WINDOW_CELLS = (2 * FINAL_RADIUS + 1) ** 2 - 1
 MAX_DENSITY = _FINAL_WINDOW_CELLS // FIRST_WINDOW_CELLS
@@ -39,8 +47,10 @@ SCALE_STEP = 100
 MOVES_PER_TUNING = 100
 TRIES_PER_MOVE = 256
 RECALL_DRAW, LEAP_DRAW, DROP_DRAW = 1, 2, 3
-# An object's neighbours: their number, the sum of their dissimilarities, and at least the largest.
-_SUMMARY = np.dtype([(name, np.float64) for name in ("count", "total", "ceiling")], align=True)
+# An object's neighbours: their number, at least their largest dissimilarity, and the sum of all.
+_SUMMARY = np.dtype(
+    [("count", np.int32), ("ceiling", np.float32), ("total", np.float64)], align=True
+)
 _UNKNOWN = np.inf  # As the ceiling.
 _ROUNDING = 2e-3  # More than float32 can lose in the sum over a window.
 
@@ -56,6 +66,7 @@ class _View(NamedTuple):
     """What all of a colony's ants see in one iteration."""
 
     colony: ColonyWorld
+    survey: Survey
     measure: Dissimilarity
     curves: Curves
     radius: int
@@ -64,13 +75,13 @@ class _View(NamedTuple):
 
 class _Summaries(NamedTuple):
     of_objects: np.ndarray  # (objects,) _SUMMARY.
-    members: np.ndarray  # Scratch for a window's objects.
     pick_bound: np.ndarray  # The most that a user's curve gives at each density or above it.
 
 
-def atta_bytes(device: Device, n_objects: int, n_ants: int, memory_size: int) -> int:
-    """One colony's memories and, on the CPU, its summaries."""
-    return 4 * n_ants * memory_size + (0 if device.is_gpu else _SUMMARY.itemsize * n_objects)
+def atta_bytes(device: Device, n_objects: int, n_ants: int, side: int, memory_size: int) -> int:
+    """One colony's memories and, on the CPU, its summaries and its map."""
+    on_cpu = _SUMMARY.itemsize * n_objects + map_bytes(side)
+    return 4 * n_ants * memory_size + (0 if device.is_gpu else on_cpu)
 
 
 def plan_atta_ants(device: Device, world: World, measure: Dissimilarity, rule: AttaRule) -> Step:
@@ -85,11 +96,10 @@ def plan_atta_ants(device: Device, world: World, measure: Dissimilarity, rule: A
         return bind_rule(device, world, "atta", args, defines, team=LANES)
     summaries = _Summaries(
         np.zeros(world.cells.shape, _SUMMARY),
-        make_scratch(len(world.seeds), _FINAL_WINDOW_CELLS),
         np.maximum.accumulate(curves.pick[::-1])[::-1].copy(),
     )
     summaries.of_objects["ceiling"] = _UNKNOWN
-    return bind_twin(world, _sort, (measure, rule, summaries, memory))
+    return bind_twin(world, _sort, (measure, rule, summaries, make_survey(world, measure), memory))
 
 
 @cpu_kernel(allocates=False)
@@ -100,16 +110,17 @@ def _sort(
     measure: Dissimilarity,
     rule: AttaRule,
     shared: _Summaries,
+    surveys: Survey,
     memory: np.ndarray,
 ) -> None:
     for c in range(first, last):
         colony, total = colony_of(world, c), rule.max_iter[c]
-        summaries = _Summaries(shared.of_objects[c], shared.members[c], shared.pick_bound)
+        summaries = _Summaries(shared.of_objects[c], shared.pick_bound)
         for iteration in range(world.clock[c, 0], world.clock[c, 1]):
             key, first_ant = begin_iteration(world, c, iteration)
             radius = 1 + FINAL_RADIUS * iteration // total
             spreads = INTERLUDE_START * total <= 100 * iteration < INTERLUDE_END * total
-            view = _View(colony, measure, rule.curves, radius, spreads)
+            view = _View(colony, survey_of(surveys, c), measure, rule.curves, radius, spreads)
             if FINAL_RADIUS * (iteration - 1) < (radius - 1) * total:  # The window has just grown.
                 for item in range(len(colony.cells)):
                     summaries.of_objects[item].ceiling = _UNKNOWN
@@ -127,6 +138,8 @@ def _sort(
                 ant = colony.ants[number]
                 load = ant.load
                 acted = settle(colony, number, first_ant)
+                if acted:
+                    flip(view.survey, ant.cell, colony.side)
                 if acted and keeps_summaries:
                     _summarise(view, summaries, max(load, ant.load), ant.cell, True)
                 if load != EMPTY:
@@ -139,10 +152,13 @@ def _find_load(view: _View, summaries: _Summaries, ant: np.record, key: np.uint6
     cells, sharpness = view.colony.cells, SCALE_UNIT / ant.scale
     for attempt in range(TRIES_PER_MOVE):
         item = below(key, 2 * attempt, len(cells))
-        cell, draw = cells[item], uniform(key, 2 * attempt + 1)
-        if cell == EMPTY or (not view.spreads and _surely_stays(summaries, item, sharpness, draw)):
+        draw = uniform(key, 2 * attempt + 1)
+        if not view.spreads and _surely_stays(summaries, item, sharpness, draw):
             continue
-        if _picks(view.curves.pick, _density(view, ant, item, cell), draw):
+        cell = cells[item]
+        if cell == EMPTY:
+            continue
+        if _picks(view.curves.pick, _density(view, ant, item, cell, np.False_), draw):
             return cell
         _summarise(view, summaries, item, cell, False)
     return EMPTY
@@ -151,7 +167,7 @@ def _find_load(view: _View, summaries: _Summaries, ant: np.record, key: np.uint6
 @inline
 def _surely_stays(summaries: _Summaries, item: int, sharpness: float, draw: float) -> bool:
     summary = summaries.of_objects[item]
-    least = (summary.count - summary.total * sharpness - _ROUNDING) / FIRST_WINDOW_CELLS
+    least = (summary.count - (summary.total + _ROUNDING) * sharpness) / FIRST_WINDOW_CELLS
     is_unspoilt = summary.ceiling * sharpness < 1 - _ROUNDING
     return is_unspoilt & (least > 0) & (not _picks(summaries.pick_bound, max(least, 0.0), draw))
 
@@ -159,19 +175,18 @@ def _surely_stays(summaries: _Summaries, item: int, sharpness: float, draw: floa
 @inline
 def _summarise(view: _View, summaries: _Summaries, item: int, cell: int, has_moved: bool) -> None:
     """Renew the summary of `item`. If it has just come to `cell` or left, tell its neighbours."""
-    count = list_around(view.colony, cell, view.radius, summaries.members)
+    seen = look_around(view.survey, view.colony, view.measure, item, cell, view.radius)
     sign = -1 if view.colony.cells[item] == EMPTY else 1
-    total, largest = np.float64(0), np.float64(0)
-    for other in summaries.members[:count]:
-        gap = np.float64(dissimilarity(view.measure, item, other))
-        total, largest = total + gap, max(largest, gap)
-        if has_moved:
-            theirs = summaries.of_objects[other]
-            theirs.count += sign
-            theirs.total += sign * gap
-            theirs.ceiling = max(theirs.ceiling, gap)
+    for place in range(seen.n_listed if has_moved else 0):
+        theirs, gap = (
+            summaries.of_objects[np.uint32(view.survey.members[place])],
+            view.survey.gaps[place],
+        )
+        theirs.count += sign
+        theirs.total += sign * np.float64(gap)
+        theirs.ceiling = max(theirs.ceiling, gap)
     own = summaries.of_objects[item]
-    own.count, own.total, own.ceiling = count, total, largest
+    own.count, own.total, own.ceiling = seen.count, seen.total, seen.largest
 
 
 @inline
@@ -184,7 +199,7 @@ def _try_drop(
     best, best_cell = np.float32(0), ant.cell
     if ant.recalls:
         for cell in remembered:
-            density = _density(view, ant, ant.load, cell)
+            density = _density(view, ant, ant.load, cell, np.True_)
             if density > best:
                 best, best_cell = density, cell
         ant.recalls = best > 0 and _drops(curve, best, uniform(key, draws + RECALL_DRAW))
@@ -192,7 +207,7 @@ def _try_drop(
         ant.cell = best_cell
     else:
         ant.cell = _leap(key, draws + LEAP_DRAW, ant.cell, step_size, colony.side)
-        best = _density(view, ant, ant.load, ant.cell)
+        best = _density(view, ant, ant.load, ant.cell, np.False_)
     if not _drops(curve, best, uniform(key, draws + DROP_DRAW)):
         return EMPTY
     return nearest_free(colony.grid, ant.cell, colony.side)
@@ -221,12 +236,20 @@ def _leap(key: np.uint64, index: int, cell: int, length: int, side: int) -> int:
 
 
 @inline
-def _density(view: _View, ant: np.record, item: int, cell: int) -> np.float32:
+def _density(view: _View, ant: np.record, item: int, cell: int, is_crowded: bool) -> np.float32:
     """Handl's f*, which one dissimilar neighbour makes 0."""
     sharpness = np.float32(SCALE_UNIT) / np.float32(ant.scale)
     colony, measure = view.colony, view.measure
-    total, count = similarity_around(colony, measure, item, cell, view.radius, sharpness, True)
-    return total / np.float32(max(count, 1) if view.spreads else FIRST_WINDOW_CELLS)
+    if is_crowded:  # If it is another cluster, any one neighbour shows that.
+        row, column = row_and_column(cell, colony.side)
+        beside = colony.grid[row * colony.side + wrapped(column + 1, colony.side)]
+        if beside != EMPTY and dissimilarity(measure, item, beside) * sharpness > 1:
+            return np.float32(0)
+    seen = look_around(view.survey, colony, measure, item, cell, view.radius)
+    if seen.largest * sharpness >= 1:
+        return np.float32(0)
+    total = max(np.float32(seen.count) - seen.total * sharpness, np.float32(0))
+    return total / np.float32(max(seen.count, 1) if view.spreads else FIRST_WINDOW_CELLS)
 
 
 @inline

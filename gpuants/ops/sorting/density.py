@@ -126,7 +126,7 @@ def _choose(
     if (load == EMPTY) == (found == EMPTY):
         return EMPTY
     item, sharpness = max(load, found), constants.sharpness
-    total, _ = similarity_around(colony, measure, item, cell, rule.radius, sharpness, False)
+    total = similarity_around(colony, measure, item, cell, rule.radius, sharpness)
     density = max(total, np.float32(0)) / np.float32(rule.divisor)
     chance = _chance(density, load == EMPTY, rule.response, curves, constants)
     return cell if uniform(key, number * DRAWS + ACT_DRAW) < chance else EMPTY

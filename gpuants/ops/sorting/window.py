@@ -11,9 +11,9 @@ from gpuants.ops.sorting.world import ColonyWorld
 _SPARE_WORDS = 32  # Two cache lines, so that cores do not write to the same one.
 
 
-def make_scratch(n_colonies: int, size: int) -> np.ndarray:
-    """A zeroed list of `size` unsigned numbers for each colony."""
-    return np.zeros((n_colonies, size + _SPARE_WORDS), np.uint32)
+def make_scratch(n_colonies: int, size: int, dtype: type = np.uint32) -> np.ndarray:
+    """A zeroed list of `size` numbers for each colony, with room to spare for whole lanes."""
+    return np.zeros((n_colonies, size + _SPARE_WORDS), dtype)
 
 
 @inline
@@ -24,18 +24,17 @@ def similarity_around(
     cell: int,
     radius: int,
     sharpness: float,
-    is_strict: bool,
-) -> tuple[np.float32, int]:
-    """The sum of `1 - dissimilarity * sharpness` over the objects round `cell`, and their number.
+) -> np.float32:
+    """The sum of `1 - dissimilarity * sharpness` over the objects round `cell`.
 
-    If `is_strict`, a term that is not positive makes the sum 0. Most cells are empty, so several
-    rows are first packed into a word with a bit for each cell, and only the set bits are visited.
+    Most cells are empty, so several rows are first packed into a word with a bit for each cell,
+    and only the set bits are visited.
     """
     grid, side, width = colony.grid, colony.side, 2 * radius + 1
     row, column = row_and_column(cell, side)
     left = wrapped(column - radius, side)
     shift = 3 if width <= 8 else 4  # A row takes 8 or 16 bits.
-    total, count = np.float32(0), 0
+    total = np.float32(0)
     for first in range(0, width, 64 >> shift):
         top, occupied = row - radius + first, 0
         for line in range(min(64 >> shift, width - first)):
@@ -46,12 +45,8 @@ def similarity_around(
             occupied &= occupied - 1
             line, across = bit >> shift, bit & ((1 << shift) - 1)
             other = grid[np.uint64(wrapped(top + line, side) * side + wrapped(left + across, side))]
-            similarity = np.float32(1) - dissimilarity(measure, item, other) * sharpness
-            if is_strict and similarity <= 0:
-                return np.float32(0), 0
-            total += similarity
-            count += 1
-    return total, count
+            total += np.float32(1) - dissimilarity(measure, item, other) * sharpness
+    return total
 
 
 @inline
