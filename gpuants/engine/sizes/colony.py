@@ -25,6 +25,7 @@ _MIN_CYCLE, _CYCLE_PER_CLUSTER = 32, 4  # In tries.
 # "auto" waits for one of the longest cycles, and longer where tries are cheap. On a sample it waits
 # for one of the shortest, since later gains are smaller than the sample's error.
 _CHEAP_PATIENCE, _CHEAP_SITES = 640, 250  # So many tries on up to so many sites.
+_ROUNDED_MEANS_SLOWDOWN = 4  # Their tries round the flow anew each time that the means move.
 _PATIENCE_IF_TIMED = 100
 _CLUSTER_PAIRS_PER_TRY = 128  # Settling all k clusters takes as long as about k² / this tries.
 _ROUNDING = 1e-7  # Of a cost that is summed from float32 distances.
@@ -156,7 +157,10 @@ class Colony:
         if self._k == 1:
             return 1
         cycle = _CYCLES[-1 if is_complete else 0][1] * _shortest_cycle(self._k)
-        tries = max(cycle, _CHEAP_PATIENCE * min(1, _CHEAP_SITES / len(self.pheromone)))
+        cheap = _CHEAP_PATIENCE * min(1, _CHEAP_SITES / len(self.pheromone))
+        if self._sites.needs_rounding and not len(self._sites.table):
+            cheap /= _ROUNDED_MEANS_SLOWDOWN
+        tries = max(cycle, cheap)
         patience = tries / (self._n_ants * _TRIES_PER_ANT) + self._last_gain / 2
         return patience * (_PATIENCE_IF_TIMED if self._settings.time_limit else 1)
 

@@ -157,7 +157,7 @@ def sketch(
     It changes the centres and prices but no labels, and leaves `settle` little to do.
     """
     stride = len(members) // (_SKETCH_PER_CLUSTER * len(part.centres))
-    if stride < _MIN_SKETCH_STRIDE or sites.needs_rounding or len(sites.table):
+    if stride < _MIN_SKETCH_STRIDE or len(sites.table):
         return -1.0
     size, load, whole_load = len(members) // stride, 0.0, 0.0
     few, labels = np.empty(size, np.int32), np.empty(size, np.int32)
@@ -165,6 +165,8 @@ def sketch(
         taken = row * stride + below(key, row, stride)
         few[row], labels[row] = members[taken], part.labels[taken]
         load += sites.demand[few[row]]
+    if load == 0:
+        return -1.0
     for member in members:
         whole_load += sites.demand[member]
     goal = Goal(to_beat, _MAX_STEPS, 1, False, load / whole_load)

@@ -79,7 +79,7 @@ def exchange(
     Its work grows with the square of `effort`, or faster.
     """
     k, n = problem.costs.shape
-    options = _cheap_options(problem, prices, labels, effort * _OPTIONS_PER_CLUSTER * k)
+    options = _cheap_options(problem, prices, labels, effort)
     now, loads, cost = labels.copy(), np.zeros(k), 0.0
     for row in range(n):
         loads[now[row]] += problem.demand[row]
@@ -129,11 +129,11 @@ def _rise(problem: Transport, row: int, start: int, end: int) -> float:
 
 @cpu_kernel(is_internal=True)
 def _cheap_options(
-    problem: Transport, prices: np.ndarray, labels: np.ndarray, count: int
+    problem: Transport, prices: np.ndarray, labels: np.ndarray, effort: int
 ) -> _Options:
-    """At most `count` moves with the least rise in the priced cost, and the ways back."""
+    """The moves with the least rise in the priced cost, and the ways back."""
     k, n = problem.costs.shape
-    rises = np.empty(k * n)
+    rises, count = np.empty(k * n), effort * _OPTIONS_PER_CLUSTER * k
     for cluster in range(k):
         for row in range(n):
             own = labels[row]
@@ -142,7 +142,8 @@ def _cheap_options(
             rises[cluster * n + row] = np.inf if cluster == own or not problem.demand[row] else rise
     rows, clusters = np.empty(2 * count, np.int32), np.empty(2 * count, np.int32)
     has_way_back, size, summed_rise, summed_units = np.zeros(n, np.bool_), 0, 0.0, 0.0
-    for place in least_places(rises, count):
+    keys = rises if effort == 1 else _favour_every_cluster(rises, labels, count // (4 * k))
+    for place in least_places(keys, count):
         if rises[place] == np.inf:
             continue
         row = place % n
@@ -155,6 +156,30 @@ def _cheap_options(
     return _Options(
         rows[:size], clusters[:size], summed_rise / summed_units if summed_rise else 1.0
     )
+
+
+@cpu_kernel(is_internal=True)
+def _favour_every_cluster(rises: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Keys that put first the `count` cheapest moves into each cluster, and out of it.
+
+    The cheapest of all crowd on a few dense borders, so a remote cluster could not mend its load.
+    """
+    n = len(labels)
+    keys, exits, exit_rises = rises.copy(), np.zeros(n, np.int64), np.full(n, np.inf)
+    for place in range(len(rises)):
+        if rises[place] < exit_rises[place % n]:
+            exits[place % n], exit_rises[place % n] = place, rises[place]
+    own = np.empty(n)
+    for cluster in range(len(rises) // n):
+        for row in range(n):
+            own[row] = exit_rises[row] if labels[row] == cluster else np.inf
+        for row in least_places(own, count):
+            if own[row] < np.inf:
+                keys[exits[row]] = -np.inf
+        for row in least_places(rises[cluster * n : (cluster + 1) * n], count):
+            if rises[cluster * n + row] < np.inf:
+                keys[cluster * n + row] = -np.inf
+    return keys
 
 
 @cpu_kernel(is_internal=True)

@@ -15,6 +15,7 @@ from gpuants.ops.sizes.flow import Transport, solve_flow
 
 MIN_WEIGHT = 1e-12  # Of the largest. A row of weight 0 has it, and so still prefers near centres.
 MIN_GAIN = 1e-10  # Of the cost.
+_MIN_WIDE_FEATURES = 24  # From here a row at a time is measured, since it fills the vector units.
 _MEDOID_CANDIDATES = 32  # The members nearest to the old medoid.
 _HOPELESS_STEPS = 3.0  # Give up when so many steps like the last would not reach the goal.
 
@@ -44,7 +45,7 @@ class Goal(NamedTuple):
     max_steps: int
     effort: int  # Of the exchanges.
     is_eager: bool  # Whether to round as soon as the flow costs less than the goal.
-    share: float  # Of the clusters' load that the members have. The bounds shrink to match.
+    share: float  # Of the clusters' load that the members have. Under 1, rows stay split.
 
 
 @cpu_kernel(is_internal=True, allocates=False, fastmath={"reassoc", "contract"})
@@ -66,7 +67,7 @@ def place_on(sites: Sites, site: int, centre: np.ndarray) -> None:
 
 class _Region(NamedTuple):
     members: np.ndarray  # Its sites, ascending.
-    columns: np.ndarray  # (d, members): their coordinates.
+    columns: np.ndarray  # (d, members): their coordinates, or none of wide rows.
     rates: np.ndarray  # Their weight for a unit of demand.
     problem: Transport
     has_moved: np.ndarray  # (k,): whether a centre's costs are out of date.
@@ -93,7 +94,7 @@ def settle(sites: Sites, members: np.ndarray, found: Solution, goal: Goal, key: 
             break
         if not _recentre(sites, region, labels, recentred, step == 0, centres):
             break
-    if not sites.needs_rounding:
+    if not sites.needs_rounding or goal.share < 1:
         return cost
     best, best_labels = np.inf, labels.copy()
     for step in range(goal.max_steps):
@@ -118,19 +119,20 @@ def settle(sites: Sites, members: np.ndarray, found: Solution, goal: Goal, key: 
 @cpu_kernel(is_internal=True)
 def _gather(sites: Sites, members: np.ndarray, k: int, share: float) -> _Region:
     n, d = len(members), sites.points.shape[1]
+    d = 0 if d >= _MIN_WIDE_FEATURES else d
     columns, rates, demand, units = np.empty((d, n)), np.empty(n), np.empty(n), np.empty(n)
     for row, site in enumerate(members):
         demand[row], units[row] = sites.demand[site], sites.units[site]
         rates[row] = sites.weights[site] / units[row]
         for feature in range(d):
             columns[feature, row] = sites.points[site, feature]
-    lower, upper = np.full(k, sites.lower), np.full(k, sites.upper)
-    if share < 1:
-        lower, upper = (
-            np.full(k, np.floor(share * sites.lower)),
-            np.full(k, np.ceil(share * sites.upper)),
-        )
-    problem = Transport(np.empty((k, n)), demand, units, lower, upper)
+    lower, upper = share * sites.lower, share * sites.upper
+    if share < 1 and sites.needs_rounding:  # A sample's loads are off by about one row.
+        leeway = demand.sum() / n
+        lower, upper = max(lower - leeway, 0.0), upper + leeway
+    elif share < 1:
+        lower, upper = np.floor(lower), np.ceil(upper)
+    problem = Transport(np.empty((k, n)), demand, units, np.full(k, lower), np.full(k, upper))
     return _Region(members, columns, rates, problem, np.full(k, True))
 
 
@@ -139,6 +141,13 @@ def _measure(sites: Sites, region: _Region, centres: np.ndarray) -> None:
     """Bring the costs of the centres that moved up to date."""
     members, rates, costs = region.members, region.rates, region.problem.costs
     k, n = costs.shape
+    if sites.points.shape[1] >= _MIN_WIDE_FEATURES:
+        for row in range(n):
+            point = sites.points[members[row]]
+            for cluster in range(k):
+                if region.has_moved[cluster]:
+                    costs[cluster, row] = rates[row] * distance(sites, centres[cluster], point)
+        return
     for cluster in range(k):
         column, centre = costs[cluster], centres[cluster]
         if len(sites.table):

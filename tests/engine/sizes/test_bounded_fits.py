@@ -90,6 +90,20 @@ def test_capacitated_medoids_are_those_of_an_exhaustive_search():
     assert model.cost_ == pytest.approx(least)
 
 
+def test_wide_rows_get_the_clusters_of_the_same_rows_without_blank_columns():
+    narrow, wide = (make(AntKMeans, balance=0).fit(np.pad(X, [(0, 0), (0, n)])) for n in (0, 30))
+    assert wide.inertia_ == pytest.approx(narrow.inertia_, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_balance_0_also_evens_out_the_loads_of_remote_clusters(seed):
+    generator = np.random.default_rng(seed)
+    rows, _ = make_blobs([1500, 900, 90, 60, 50], center_box=(-300, 300), random_state=seed)
+    demand = generator.lognormal(size=len(rows))
+    model = AntKMeans(16, balance=0, max_iter=1, random_state=seed).fit(rows, demand=demand)
+    assert np.ptp(model.sizes_) < demand.max()  # Even dealing rows out greedily does as well.
+
+
 def test_equal_clusters_on_a_line_are_its_consecutive_runs():
     line = np.sort(np.random.default_rng(0).exponential(size=120))
     model = make(AntKMeans, 12, balance=0).fit(line[:, None])
