@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from sklearn.datasets import load_iris, load_wine
 
 from gpuants.data.dataset import Dataset
 
@@ -14,13 +14,13 @@ _ROUTE_FEATURES = ("passengers_per_month", "distance_km", "duration_min")
 
 def iris() -> Dataset:
     """Fisher's irises: 150 rows, 4 features, 3 species."""
-    found = load_iris()
-    truth = found.target_names[found.target]
-    return Dataset("iris", found.data, found.feature_names, truth, credit="R. A. Fisher, 1936")
+    return _read("iris", "R. A. Fisher, 1936")
 
 
 def wine() -> Dataset:
     """Italian wines: 178 rows, 13 features, 3 cultivars."""
+    from sklearn.datasets import load_wine
+
     found = load_wine()
     credit = "M. Forina and others, UCI Machine Learning Repository (CC BY 4.0)"
     return Dataset("wine", found.data, found.feature_names, found.target, credit=credit)
@@ -64,5 +64,5 @@ def _read(name: str, credit: str) -> Dataset:
     truth = table.pop("label").to_numpy() if "label" in table else None
     numbers = pd.get_dummies(table, prefix_sep="=")
     categories = None if numbers.shape == table.shape else table
-    X = numbers.to_numpy(dtype=float)
+    X = np.ascontiguousarray(numbers, float)
     return Dataset(name, X, list(numbers.columns), truth, categories=categories, credit=credit)

@@ -115,7 +115,9 @@ class Scaling:
     def logarithm(column: np.ndarray, unit: float, name: str) -> np.ndarray:
         """Return the logarithm of one column, whose `log_unit` is `unit`."""
         if unit:
-            return np.sign(column) * np.log1p(np.abs(column) / unit)
+            with np.errstate(over="ignore"):
+                ratios = np.minimum(np.abs(column) / unit, np.finfo(float).max)
+            return np.sign(column) * np.log1p(ratios)
         if (column <= 0).any():
             lowest = np.nanmin(column)
             raise ValueError(f"column {name!r} is scaled by its logarithm, but holds {lowest:g}")

@@ -6,6 +6,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -56,9 +57,18 @@ def file_blocks(path: Path) -> Iterator[bytes]:
             yield block
 
 
+def unpacked_size(path: Path) -> int:
+    """Estimate the size of a file's content. A gzip is taken to go on as it starts."""
+    size = path.stat().st_size
+    if path.suffix.lower() != ".gz":
+        return size
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        return size * len(file.read(_BLOCK_BYTES)) // max(1, packed.tell())
+
+
 def read_file(path: Path, *, is_text: bool, memory_per_byte: int = 2) -> bytes:
     """Return a file's content, unpacked if its name ends in .gz."""
-    check_memory("reading it", memory_per_byte * path.stat().st_size)
+    check_memory("reading it", memory_per_byte * unpacked_size(path))
     content, line = io.BytesIO(), 0
     for block in file_blocks(path):
         content.write(block)
@@ -85,7 +95,11 @@ def array_header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype]
     npy = np.lib.format
     # Version 3 differs from 2 only in how the names of fields are encoded.
     is_first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+    try:
+        shape, _, dtype = read(file)
+    except (TypeError, SyntaxError, TokenError) as error:
+        raise ValueError(f"its header is damaged: {error}") from error
     if not dtype.hasobject and math.prod(shape) * max(1, dtype.itemsize) > size - file.tell():
         raise ValueError(f"its header claims the shape {shape}, but it has only {size:,} bytes")
     return shape, dtype

@@ -28,6 +28,7 @@ from gpuants.data.features import FILLED, listing, reason_to_leave_out
 Name = str | int
 TableLike: TypeAlias = str | Path | pd.DataFrame | Sheet
 MAX_LISTED_COLUMNS = 40
+MAX_NUMBER = 1e150  # Sums of squares must not overflow.
 MAX_DROPPED_SHARE = 0.1  # Of the rows, for their gaps, unless the user asks for it.
 IMPUTE_HINT = " data.missing=impute fills the gaps."
 NOT_DATA, NAMED_LIKE_SUMMARY = "Not data, so not used", "Named like a summary"
@@ -295,6 +296,12 @@ class Table:
         for index in chosen:
             self._check(index)
         X = np.column_stack([self.numbers[index].values_in(self.rows) for index in chosen])
+        if max(np.fmax.reduce(X, None), -np.fmin.reduce(X, None)) > MAX_NUMBER:
+            row, place = np.argwhere(np.abs(X) > MAX_NUMBER)[0]
+            raise ValueError(
+                f"{self.cell(chosen[place], self.rows[row])} is beyond the limit {MAX_NUMBER:g}. "
+                "If it stands for a missing value, list it in data.na_values=[...]"
+            )
         gaps = np.isnan(X)
         counts = gaps.sum(axis=0)
         if (counts == len(X)).any() and not (impute and fill_values is not None):

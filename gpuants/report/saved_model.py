@@ -51,7 +51,7 @@ class SavedModel:
             date_orders=source.date_orders,
             sizes=profiles.sizes.tolist(),
             rules=rules,
-            profiles=figures.to_dict("list"),
+            profiles=dict(zip(figures, figures.to_numpy().T.tolist(), strict=True)),
         )
 
     @staticmethod

@@ -153,6 +153,20 @@ def test_help_takes_several_methods(command):
     assert command("method=acoc,macoc --help").out.count("  method.alpha=") == 2
 
 
+def test_a_small_run_loads_only_what_it_uses(tmp_path):
+    program = (
+        "import sys; from gpuants import AntKMeans; print(*sys.modules);"
+        "from gpuants.cli.main import main; assert not main(['data=iris']); print(*sys.modules)"
+    )
+    lines = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    estimator, *_, run = (set(line.split()) for line in lines.splitlines())
+    assert not estimator & {"sklearn.metrics", "sklearn.cluster", "scipy.cluster", "matplotlib"}
+    assert not run & {"sklearn.datasets", "sklearn.mixture", "matplotlib.pyplot", "dask", "cupy"}
+    assert not run & {"chardet", "python_calamine", "pyarrow.parquet", "pyarrow.dataset"}
+    methods = {name.removeprefix("gpuants.methods.") for name in run}
+    assert not methods & {"acoc", "ant_kmedoids", "auto", "tsp"}
+
+
 def test_help_does_not_load_the_numerical_libraries():
     program = (
         "import sys; from gpuants.cli.main import main; main(['--help']);"

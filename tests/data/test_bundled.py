@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 
 from gpuants.data import bundled, generated
 
@@ -21,6 +22,12 @@ def test_bundled_sets_have_their_published_size_and_a_credit(load, shape, n_clas
     assert len(dataset.features) == shape[1]
     assert (0 if dataset.truth is None else len(set(dataset.truth))) == n_classes
     assert dataset.credit
+
+
+def test_iris_is_scikit_learns_to_the_bit():
+    ours, theirs = bundled.iris(), load_iris()
+    assert (ours.X.tobytes(), ours.features) == (theirs.data.tobytes(), theirs.feature_names)
+    assert ours.truth.tolist() == theirs.target_names[theirs.target].tolist()
 
 
 def test_tic_tac_toe_keeps_its_categories_but_not_its_label():

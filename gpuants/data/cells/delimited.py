@@ -21,6 +21,7 @@ from gpuants.data.limits import check_table
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 _ENCODING_WORDS, _ENCODING_BYTES = 5000, 4096  # How much the detector sees.
+_CONTROL = re.compile(rb"[^\t\r\n -~]")  # As in UTF-16, or in a file that is no text.
 _SPACE_HANDICAP = 10  # Spaces also split titles and text, so they must fit far more lines.
 _MAX_HEAD_LETTERS, _MIN_HEAD_ROWS = 2**21, 20  # Of very long lines, fewer show the layout.
 _CELLS_PER_CHUNK, _MIN_ROWS_PER_CHUNK = 200_000, 1000
@@ -28,6 +29,8 @@ _MIN_BLOCK_BYTES, _MAX_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 2**20, 2**30, 2000
 
 
 def detect_encoding(content: bytes) -> str:
+    if content.isascii() and not _CONTROL.search(content, 0, _ENCODING_BYTES):
+        return "ascii"  # The detector would take longer to load than a small table does to cluster.
     import chardet
 
     # Given a whole table, the detector loses its few telling words among the digits.

@@ -6,7 +6,6 @@ import math
 import sys
 import zlib
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from gpuants.data.cells.arff import read_arff
 from gpuants.data.cells.delimited import detect_encoding, read_delimited
 from gpuants.data.cells.sheet import CATEGORIES, DATES, ROW_LABELS, Sheet, as_mask, cell_text
 from gpuants.data.cells.spill import is_worth_spilling, spill_columns
-from gpuants.data.limits import LimitError, array_header, check_table, read_file
+from gpuants.data.limits import LimitError, array_header, check_memory, check_table, read_file
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -146,7 +145,7 @@ def _read_parquet(content: bytes) -> Sheet:
     texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
     table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=texts).read()
     table.validate(full=True)  # Arrow trusts a file's text to be UTF-8.
-    check_table(*table.shape, sum(map(_repeated_bytes, table.columns)))
+    check_memory("its text", sum(map(_repeated_bytes, table.columns)))
     return from_arrow(table.cast(file.schema_arrow) if texts else table)
 
 
@@ -165,7 +164,7 @@ def _read_array(content: bytes) -> Sheet:
         array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     except LimitError:
         raise
-    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+    except ValueError as error:
         raise ValueError(f"cannot be read as an array of numbers: {error}") from error
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.dtype.names:
@@ -194,15 +193,19 @@ def from_arrow(table: pa.Table) -> Sheet:
 
 def _declared_kinds(schema: pa.Schema) -> dict[int, str]:
     """Return, by position, the columns whose type or pandas metadata rules out a measurement."""
-    pandas = schema.pandas_metadata or {}
-    categorical = {
-        column.get("field_name")
-        for column in pandas.get("columns", [])
-        if column.get("pandas_type") == "categorical"
-    }
+    try:
+        pandas = schema.pandas_metadata or {}
+        labels = [name for name in pandas.get("index_columns", []) if isinstance(name, str)]
+        categorical = {
+            column.get("field_name")
+            for column in pandas.get("columns", [])
+            if column.get("pandas_type") == "categorical"
+        }
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"its pandas metadata is damaged: {error}") from error
     kinds = {}
     for index, column in enumerate(schema):
-        if column.name in pandas.get("index_columns", []):
+        if column.name in labels:
             kinds[index] = ROW_LABELS
         elif column.name in categorical or pa.types.is_dictionary(column.type):
             kinds[index] = CATEGORIES

@@ -20,6 +20,7 @@ from gpuants.memory import free_host_memory
 _MIN_TABLE_ROWS = 10  # A workbook's cover sheet has a few rows of numbers too.
 # A filled cell takes 20 bytes or more of the file, so a sheet with more cells is nearly empty.
 _ANY_CELLS, _CELLS_PER_BYTE = 2_000_000, 4
+_PARSERS_OWN_LIMIT = "Cell limit exceeded"
 _PARSER_BYTES, _PARSER_BYTES_PER_CELL = 2**28, 64
 
 
@@ -76,11 +77,13 @@ def _parser(content: bytes) -> Iterator[Callable[[bytes | str], list]]:
             process.stdin.flush()
             answer = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
+            answer = None
+        if answer is None or (isinstance(answer, str) and answer.startswith(_PARSERS_OWN_LIMIT)):
             part = f"sheet {question!r}" if isinstance(question, str) else "a sheet"
             raise ValueError(
                 f"{part} would take over {max_bytes / 2**30:,.2f} GiB of memory: it has a cell far "
-                "from the table (Ctrl+End leads there), is too large, or is damaged"
-            ) from None
+                "from the table (Ctrl+End leads there), or the file is too large or damaged"
+            )
         if isinstance(answer, str):
             raise ValueError(f"cannot be read as a workbook: {answer}")
         return answer

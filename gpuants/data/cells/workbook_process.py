@@ -1,7 +1,7 @@
 """Parse a workbook from standard input, in a process of its own and with bounded memory.
 
-Calamine lays out every cell up to a sheet's last one, and aborts its process if it cannot. So one
-far cell, or a damaged file, must not meet it in the user's process.
+Calamine lays out every cell up to a sheet's last one, in gigabytes if one lies far out, and aborts
+its process if it gets no memory. That must not happen to the user's notebook.
 
 Arguments: the most bytes to take, and the most cells of a sheet. It writes pickles: the names of
 the sheets, and then the rows of each sheet that it is asked for. A text in their place is an error.

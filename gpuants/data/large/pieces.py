@@ -23,12 +23,12 @@ from gpuants.data.cells.delimited import SEPARATORS, detect_encoding, read_delim
 from gpuants.data.cells.files import as_text, ending_of, from_arrow, is_workbook
 from gpuants.data.cells.layout import find_body
 from gpuants.data.cells.sheet import HEAD_ROWS, Sheet
-from gpuants.data.limits import file_blocks
+from gpuants.data.limits import array_header, file_blocks, unpacked_size
 from gpuants.data.reader import ReadOptions
 
 PART_CELLS, PART_BYTES = 2**21, 2**24
 # What reading a table whole takes, for each byte of text and for each cell of a typed file.
-_MEMORY_PER_BYTE, _MEMORY_PER_CELL, _GZIP_RATIO = 8, 50, 3
+_MEMORY_PER_BYTE, _MEMORY_PER_CELL = 8, 50
 _BUFFER_BYTES = 2**16  # For each column of a Parquet file.
 _PARQUET = (".parquet", ".pq")
 _NEVER_CUT = (".arff", ".npz", ".tsp", ".atsp")
@@ -90,10 +90,10 @@ def bytes_to_read_whole(path: Path) -> int:
             table = pa.dataset.dataset(path)
             return _MEMORY_PER_CELL * table.count_rows() * len(table.schema)
         if ending_of(path) == ".npy":
-            return _MEMORY_PER_CELL * np.load(path, mmap_mode="r").size
-        ratio = _GZIP_RATIO if path.suffix.lower() == ".gz" else 1
-        return _MEMORY_PER_BYTE * ratio * path.stat().st_size
-    except (OSError, ValueError, EOFError, pa.ArrowException):
+            with path.open("rb") as file:
+                return _MEMORY_PER_CELL * math.prod(array_header(file, path.stat().st_size)[0])
+        return _MEMORY_PER_BYTE * unpacked_size(path)
+    except (OSError, ValueError, EOFError, zlib.error, pa.ArrowException):
         return 0  # The ordinary reader names the cause.
 
 

@@ -7,7 +7,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
-from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
 from gpuants.backend.device import Array, Device
 from gpuants.engine.core.parameters import Rule, is_function, load_function, one_of
@@ -98,10 +97,14 @@ def _measure_for(metric: str | Callable, rows: np.ndarray, categories: list[int]
         is_category = np.isin(np.arange(rows.shape[1]), categories)
         return partial(_gower, np.where(ranges > 0, ranges, 1), is_category)
     if metric == "haversine":
+        from sklearn.metrics.pairwise import haversine_distances
+
         if rows.shape[1] != 2 or np.abs(rows[:, 0]).max() > np.float32(np.pi / 2):
             raise ValueError("metric='haversine' takes latitude and longitude, in radians")
         return haversine_distances
     if metric == "nan_euclidean":
+        from sklearn.metrics.pairwise import nan_euclidean_distances
+
         return nan_euclidean_distances
     # SciPy would estimate these two afresh from each block.
     if metric == "seuclidean":

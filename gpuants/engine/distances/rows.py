@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.sparse import csr_array, issparse
 from scipy.spatial.distance import pdist
 
@@ -140,6 +139,8 @@ class RowDistances(ABC):
         """By each site's nearest landmark, with the landmarks in the order of their dendrogram."""
         if len(sites) < _MIN_ROWS_TO_ORDER:
             return np.arange(len(sites))
+        from scipy.cluster.hierarchy import leaves_list, linkage
+
         landmarks = sites[::_ROWS_PER_LANDMARK]
         blocks = self.blocks(device, landmarks, sites)
         reach = np.vstack([device.to_host(each) for each in blocks])[:, : len(sites)]

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpuants.engine.tours.problem import MAX_CITIES
 from gpuants.report.page import Section, table_text
 from gpuants.report.places.geojson import (
     cloud_feature,
@@ -96,6 +95,8 @@ def _totals(territories: Territories, table: pd.DataFrame) -> str:
     if territories.routes:
         text += f" The round trips add up to {_kilometres(table['route_km'].sum())} km."
     if territories.wants_routes and len(territories.routes) < len(table):
+        from gpuants.engine.tours.problem import MAX_CITIES
+
         text += f" A territory of over {MAX_CITIES:,} places has no route."
     return text
 

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gpuants.data.globe import kilometres, unit_vectors
-from gpuants.engine.tours.problem import MAX_CITIES
-from gpuants.methods.tsp import AntTSP
 from gpuants.report.places.names import row_names
 from gpuants.report.segments.profiles import Profiles
 from gpuants.study.job import Run
@@ -69,6 +67,9 @@ class Territories:
         """Empty unless the run asks for them. A territory with too many places has none."""
         if not self.wants_routes:
             return {}
+        from gpuants.engine.tours.problem import MAX_CITIES
+        from gpuants.methods.tsp import AntTSP
+
         assert self.places is not None
         assert self.sites is not None
         max_iter = int(np.clip(_ROUTE_BUDGET // len(self.places), *_ROUTE_ITERATIONS))
