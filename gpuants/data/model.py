@@ -203,6 +203,7 @@ def read_model(path: Path) -> Model:
     path = path / "model.json" if path.is_dir() else path
     try:
         stored = json.loads(read_file(path, is_text=False, memory_per_byte=_MEMORY_PER_BYTE))
+        json.dumps(stored, ensure_ascii=False).encode()  # JSON can spell what is no text.
         if stored["format"] != FORMAT:
             raise ValueError(f"its format is {stored['format']!r}")
         _require(type(stored["version"]) is int and stored["version"] >= 1, "version", "1 or more")

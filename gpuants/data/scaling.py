@@ -28,6 +28,7 @@ MAX_INFLATION = 1.5  # Of a deviation, by a few stray values.
 # deviations, or 1.5 interquartile ranges of a bell. Scaling each indicator by its own spread would
 # make a group of every rare answer.
 CATEGORY_DISTANCES = {"auto": 2.0, "standard": 2.0, "minmax": 1.0, "robust": 1.5, "log": 2.0}
+_MAX_SCALED = 1e100  # A stray value must not overflow, however close the others lie.
 _MAX_NEGATIVE_SHARE = 0.05  # Amounts may have a few refunds among them.
 _MIN_TAIL_RATIO = 2  # A log-normal column has it from about the same spread as HEAVY_SKEW.
 
@@ -47,19 +48,20 @@ def scale(dataset: Dataset, kind: str) -> Dataset:
         is_number = np.array([index not in dataset.spans for index in range(first, span.stop)])
         skewed += _take_logarithms(block, kind, names, units, is_number)
         offsets, divisors = _offset_and_divisor(block, kind)
-        for place in np.flatnonzero(~is_number):
+        for place in np.flatnonzero(~is_number).tolist():
             offsets[place], step = block[place].min(), np.ptp(block[place]) or 1.0
             divisors[place] = step * dataset.spans[first + place] / CATEGORY_DISTANCES[kind]
         # A stray value that multiplies the deviation would silence its whole column.
         is_tested = is_number & (kind in STANDARDISED) & _reaches_far(block, offsets, divisors)
-        for place in np.flatnonzero(is_tested):
+        for place in np.flatnonzero(is_tested).tolist():
             far = beyond_a_gap(np.abs(block[place] - np.median(block[place])))
             without = _offset_and_divisor(np.delete(block[place], far), kind)
             if divisors[place] > MAX_INFLATION * without[1]:
                 offsets[place], divisors[place] = without
                 values = ", ".join(f"{value:g}" for value in X[far, first + place])
                 strays.append(f"{names[place]} ({values})")
-        scaling.offset[span], scaling.divisor[span] = offsets, divisors
+        least = np.ptp(block, axis=1) / _MAX_SCALED
+        scaling.offset[span], scaling.divisor[span] = offsets, np.maximum(divisors, least)
     if kind in ("auto", "log"):
         notes = [note for note in notes if not note.startswith(SKEWED)]
     if kind == "auto" and not scaling.log_unit.any():
@@ -87,7 +89,7 @@ def _take_logarithms(
             block[place] = Scaling.logarithm(column, units[place], names[place])
     elif kind == "auto":
         skews = skewness(block)
-        for place in np.flatnonzero(is_number & (np.abs(skews) > HEAVY_SKEW)):
+        for place in np.flatnonzero(is_number & (np.abs(skews) > HEAVY_SKEW)).tolist():
             if skews[place] > 0 and (unit := _tail_unit(block[place])):
                 units[place], block[place] = (
                     unit,
@@ -131,4 +133,4 @@ def _offset_and_divisor(columns: np.ndarray, kind: str) -> tuple[np.ndarray, np.
     if kind == "robust":
         lower, offset, upper = np.percentile(columns, [25, 50, 75], axis=-1)
         divisor = np.where(upper > lower, upper - lower, divisor)
-    return np.where(is_constant, low, offset), np.where(is_constant, 1.0, divisor)
+    return np.where(is_constant, low, offset), np.where(divisor > 0, divisor, width)
