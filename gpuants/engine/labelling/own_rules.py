@@ -33,7 +33,7 @@ class OwnObjective:
 
     def __call__(self, labels: Array) -> np.ndarray:
         """The costs of (ants, n) labels on the device, which the function gets as its own copy."""
-        found = self._function(self._X, labels.astype(np.int32))
+        found = _call("objective(X, labels)", self._function, self._X, labels.astype(np.int32))
         costs = _checked("objective", found, len(labels), "one cost for each row of labels")
         if costs.min() <= -INCOMPLETE:
             raise ValueError(f"objective returned {costs.min():g}, which cannot be ranked")
@@ -85,7 +85,7 @@ def plan_own_deposits(
         for c in np.flatnonzero((records["status"] != STOPPED) & (ranked[:, 0] < INCOMPLETE)):
             elite = ranked[c, : records["n_elite"][c]]
             elite = elite[elite < INCOMPLETE] * cost_unit
-            found = function(device.xp.asarray(elite))
+            found = _call("deposit(costs)", function, device.xp.asarray(elite))
             amounts = _checked("deposit", found, len(elite), "one amount for each cost")
             if amounts.min() < 0 or amounts.max() == np.inf:
                 raise ValueError(f"deposit must return finite amounts of at least 0, got {amounts}")
@@ -93,6 +93,17 @@ def plan_own_deposits(
         ranking.deposits[...] = device.xp.asarray(deposits)
 
     return step
+
+
+def _call(signature: str, function: Callable[..., ArrayLike], *arrays: Array) -> ArrayLike:
+    """Call the user's rule. If it fails as one written for other shapes does, say what it got."""
+    try:
+        return function(*arrays)
+    except (TypeError, ValueError, IndexError) as error:
+        shapes = " and ".join(str(array.shape) for array in arrays)
+        raise ValueError(
+            f"{signature} gets all ants at once, here in shape {shapes}, but failed: {error}"
+        ) from error
 
 
 def _checked(name: str, returned: object, length: int, wanted: str) -> np.ndarray:

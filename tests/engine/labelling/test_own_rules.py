@@ -126,6 +126,7 @@ def test_auto_gives_own_rules_no_card():
         ({"objective": below_zero, "deposit": "inverse"}, "needs costs of at least 0"),
         ({"objective": "no_such_module.cost"}, "cannot be imported"),
         ({"objective": "sqares"}, "or a function or its dotted name, got 'sqares'"),
+        ({"objective": lambda X, labels: X[labels == 0]}, r"all ants at once.* and \(10, 60\)"),
         ({"deposit": lambda costs: 0.1}, r"one amount for each cost, in shape \(1,\), got \(\)"),
         ({"deposit": lambda costs: costs * np.nan}, "deposit returned NaN"),
         ({"deposit": "numpy.negative"}, "finite amounts of at least 0"),
