@@ -54,9 +54,14 @@ def line_styles(colours: Iterable[str]) -> list[Style]:
 
 
 def method_styles(results: Results, lines: Iterable[pd.DataFrame]) -> list[Style]:
-    """Styles for lines that each show some runs of one method."""
-    colours = method_colours(results)
-    return line_styles(colours[runs[results.contender].iloc[0]] for runs in lines)
+    """Styles for lines that each show some runs of one method.
+
+    The dashes follow the sweep's order, so that a setting looks the same whatever its rank.
+    """
+    colours, lines = method_colours(results), list(lines)
+    order = np.argsort([runs.index.min() for runs in lines], kind="stable")
+    styles = line_styles(colours[lines[place][results.contender].iloc[0]] for place in order)
+    return [styles[place] for place in order.argsort()]
 
 
 def ordered_values(values: pd.Series) -> list:
@@ -123,7 +128,7 @@ def _name_ticks(panel: Axes, values: list) -> None:
     """Label the places 0, 1, 2 and so on with values that have no scale."""
     places = range(0, len(values), math.ceil(len(values) / _MAX_TICKS))
     labels = [value_label(values[place]) for place in places]
-    if len("".join(labels)) > _MAX_LABEL_CHARACTERS:
+    if len(labels) * max(map(len, labels)) > _MAX_LABEL_CHARACTERS:
         panel.set_xticks(places, labels, rotation=30, ha="right")
     else:
         panel.set_xticks(places, labels)

@@ -131,3 +131,10 @@ def test_a_bad_report_setting_is_refused_before_any_run(command, flag, setting):
     outcome = command(f"{flag} data=iris method=kmeans report.{setting}", status=1)
     assert f"report.{setting.partition('=')[0]} must be" in outcome.err
     assert "iris" not in outcome.out
+
+
+def test_a_setting_keeps_its_dashes_whatever_its_rank(command, sections):
+    command("-m data=iris method=acoc method.max_iter=3 method.beta=0,4")
+    (convergence,) = (each for each in sections if each.title.endswith("convergence"))
+    dashes = {line.get_label(): line.get_linestyle() for line in convergence.figure.axes[0].lines}
+    assert list(dashes.items()) == [("acoc, beta=4", "--"), ("acoc, beta=0", "-")]
