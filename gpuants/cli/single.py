@@ -34,6 +34,7 @@ from gpuants.study.job import (
 )
 from gpuants.study.results import NUMBER_COLUMNS, SCORES
 from gpuants.study.scores import fitted_values, scored_run
+from gpuants.text import counted
 
 if TYPE_CHECKING:
     from gpuants.report.replay.recording import Replay
@@ -147,7 +148,7 @@ def _write_metrics(run: Run, job: Job, folder: Path, n_rows: int) -> dict[str, A
     metrics = _metrics(run, job) | {"n_samples": n_rows}
     text = json.dumps(metrics, indent=2, ensure_ascii=False)
     write_atomically(folder / "metrics.json", f"{text}\n".encode())
-    found = [] if job.is_tour else [f"{metrics['n_clusters']} clusters"]
+    found = [] if job.is_tour else [counted(metrics["n_clusters"], "cluster")]
     if metrics["cost"] is not None:
         found.append(f"cost {metrics['cost']:.10g} [{metrics['objective']}]")
     print(f"{job.method_name}: {', '.join(found)}, in {metrics['seconds']:.2f} s.")

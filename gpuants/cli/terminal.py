@@ -28,7 +28,11 @@ def progress_bar(total: float, label: str) -> Iterator[tqdm]:
     )
 
     def above_the_bar(record: logging.LogRecord) -> bool:
-        tqdm.write(record.getMessage())
+        if is_live:
+            tqdm.write(record.getMessage())
+        else:  # `write` would draw a bar that still waits for its delay, and never erase it.
+            bar.clear()
+            print(record.getMessage(), flush=True)
         return False
 
     LOGGER.addFilter(above_the_bar)

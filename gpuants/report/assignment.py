@@ -90,8 +90,9 @@ class Assignment:
             output.publish_and_warn()
         return output.path
 
-    def write(self, folder: Path, reword: Reword = str) -> str:
+    def write(self, folder: Path, reword: Reword | None = None) -> str:
         """Write the files of `save` straight into a folder, and return a few lines about them."""
+        reword = reword or str
         files = reword(self._write_labels(folder))
         write_page(folder / "report.html", self._title(), self._sections([files]))
         return f"{self}\n{files}\n{reword('report.html')} compares these rows with the fit's."

@@ -309,5 +309,8 @@ def _scaling_section(dataset: Dataset) -> Section:
         text += " Categories and flags are marked by 0 and 1, and weighted alike: two different "
         text += f"answers lie {CATEGORY_DISTANCES[kind]:g} apart, however rare they are."
     table = pd.DataFrame({"minus": scaling.offset, "over": scaling.divisor}, dataset.features)
+    if scaling.log_unit.any():
+        text += " A column with a unit u becomes log(1 + x / u) first."
+        table.insert(0, "unit", np.where(scaling.log_unit > 0, scaling.log_unit, np.nan))
     numbers = table[[place not in dataset.spans for place in range(len(table))]].head(100)
     return Section("Scaling", text, table=numbers if len(numbers) else None)

@@ -234,8 +234,9 @@ class Segmentation:
             output.publish_and_warn(keep_earlier=not is_fit)
         return output.path
 
-    def write(self, folder: Path, reword: Reword = str) -> str:
+    def write(self, folder: Path, reword: Reword | None = None) -> str:
         """Write the files of `save` straight into a folder, and return a few lines about them."""
+        reword = reword or str
         if isinstance(self._origin, RunReport):
             return self._origin.write(folder, self.names, self.profiles, reword)
         write_atomically(folder / "model.json", self._model().to_json().encode())

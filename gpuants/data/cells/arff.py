@@ -43,7 +43,7 @@ def read_arff(text: str) -> Sheet:
         raise ValueError("the table has no rows")
     *columns, weights = zip(*rows, strict=True)
     if set(weights) != {"1"}:
-        declared[len(names)] = "row weights, which are not applied"
+        declared[len(names)] = "row weights, which data.weight=row_weight applies"
         names, columns = [*names, "row_weight"], [*columns, weights]
     return Sheet(
         [pa.array(cells, pa.large_string()) for cells in columns],

@@ -1,5 +1,6 @@
 """Weighing partitions at several k against each other, and against data with no groups at all."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -83,9 +84,10 @@ class KChoice:
             lines = [f"Chose {among}: the groups overlap, so other cuts can serve too."]
         if self.stability is not None:
             holds = "holds" if self.stability >= STABLE else "shifts"
+            shown = math.floor(100 * self.stability) / 100  # 0.799 must not read as STABLE.
             lines.append(
                 f"This cut explains {self.explained:.0%} of the variance and {holds} under "
-                f"resampling (stability {self.stability:.2f})."
+                f"resampling (stability {shown:.2f})."
             )
             if self.structure == "none" and self.stability >= STABLE:
                 lines.append("It can serve as segments, but no gap marks their borders.")
