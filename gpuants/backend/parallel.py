@@ -71,6 +71,8 @@ def parallel_for(
     other, so that the result is the same at any thread count.
     """
     expect(function, (0, n_tasks, *args))
+    if nanoseconds < 2 * _MIN_NANOSECONDS_PER_THREAD:  # Small fits bind hundreds of such jobs.
+        return _bind(function, 0, n_tasks, *args)
     n_threads = max(1, min(core_count(), n_tasks, int(nanoseconds / _MIN_NANOSECONDS_PER_THREAD)))
     is_long = n_threads > 1 and nanoseconds > _LONG_NANOSECONDS_PER_THREAD * n_threads
     finer = _PIECES_PER_THREAD if is_long else 1
