@@ -356,3 +356,11 @@ def test_weights_may_be_as_large_as_populations():
     )
     np.testing.assert_array_equal(small.labels_, large.labels_)
     assert large.cost_ == pytest.approx(2**30 * small.cost_)
+
+
+def test_a_late_silhouette_of_many_rows_keeps_the_ants_own_cost(monkeypatch):
+    exact = ACOC(objective="silhouette", max_iter=1, random_state=0).fit(BLOBS)
+    monkeypatch.setattr("gpuants.engine.labelling.means._MAX_ROWS_TO_RESCORE", 10)
+    late = ACOC(objective="silhouette", time_limit=1e-9, random_state=0).fit(BLOBS)
+    assert late.cost_ != exact.cost_ == pytest.approx(late.cost_, rel=1e-5)
+    np.testing.assert_array_equal(late.cluster_centers_, exact.cluster_centers_)

@@ -14,12 +14,15 @@ from gpuants.ops.core.colonies import make_ants
 from gpuants.ops.core.ranking import plan_order
 from gpuants.ops.costs.centroids import plan_centroids
 from gpuants.ops.costs.means import cluster_means
+from gpuants.ops.costs.scoring import Scores
 from gpuants.ops.distances.space import Space
 from gpuants.ops.labelling.mutation import plan_adoption, plan_mutation
 from gpuants.ops.labelling.online import plan_walks
 from gpuants.ops.labelling.pheromone import AS_GIVEN, RESET, make_pheromone, plan_pheromone
 from gpuants.ops.labelling.random_centres import plan_random_centres
 from gpuants.ops.labelling.sampling import NO_CENTRES, plan_sampling
+
+_MAX_ROWS_TO_RESCORE = 5000  # All their pairs take under a tenth of a second.
 
 
 class MeanAnts(Workspace):
@@ -95,7 +98,8 @@ class MeanAnts(Workspace):
         counted = np.broadcast_to(True if weights is None else weights > 0, labels.shape)
         for c, k in enumerate(self.n_clusters):
             _fill_empty_clusters(data, counted[c], labels[c], k)
-        scores, pheromones = self.scores(labels), self.pheromones(self._pheromone.levels)
+        scores = self._final_scores(labels, np.array([each.history[-1] for each in records]))
+        pheromones = self.pheromones(self._pheromone.levels)
         return [
             Clustering(
                 labels=labels[c].copy(),
@@ -106,6 +110,16 @@ class MeanAnts(Workspace):
             )
             for c, k in enumerate(self.n_clusters)
         ]
+
+    def _final_scores(self, labels: np.ndarray, searched: np.ndarray) -> Scores:
+        """Past the deadline, many rows' silhouettes are not worked out again in float64.
+
+        `searched` are the ants' own costs, which are infinite if a cluster was empty.
+        """
+        is_slow = self.settings.objective == "silhouette" and labels.shape[1] > _MAX_ROWS_TO_RESCORE
+        if is_slow and not self.batch.unstopped().seconds_left and np.isfinite(searched).all():
+            return Scores(searched, self.score_by("wcss", labels).centres)
+        return self.scores(labels)
 
     def _sampling(self, guide: int, attraction: Array) -> Step:
         order = self.ranking.order
