@@ -1,6 +1,6 @@
 """Ant System, MAX-MIN Ant System and Ant Colony System for the travelling salesman."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -191,13 +191,16 @@ class AntTSP(AntEstimator):
     @classmethod
     def _search(cls, batch: Batch[Self, Problem]) -> Search[list[TourResult]]:
         settings, problem, cities = batch.settings, batch.data, None
-        if problem.n_unique > _MAX_CITIES_WITH_ONE_TOUR:
+        recipe = settings._recipe(problem.n_unique)
+        trail_seconds = len(batch) * recipe.trail_seconds
+        has_time_for_trails = batch.seconds_left >= 2 * trail_seconds
+        if problem.n_unique > _MAX_CITIES_WITH_ONE_TOUR and has_time_for_trails:
             cities = problem.cities(settings.n_candidates, lambda: batch.seconds_left > 0)
         if cities is None:
             return (yield from greedy_ant_alone(batch, settings.record_every))
 
-        recipe = settings._recipe(problem.n_unique)
-        colonies = TourColonies(batch, recipe, cities)
+        searching = replace(batch, deadline=batch.deadline - trail_seconds)
+        colonies = TourColonies(searching, recipe, cities)
         iteration = [colonies.plan_building()]
         if recipe.local_search:
             iteration.append(colonies.plan_local_search())
@@ -250,4 +253,5 @@ class AntTSP(AntEstimator):
         n_iter = float(self.max_iter or (np.inf if self.time_limit else DEFAULT_ITERATIONS))
         n_iter = min(n_iter, (self.max_evaluations or np.inf) / recipe.n_ants)
         blocks = building_blocks(recipe.variant, recipe.n_ants)
-        return Workload(n_iter * recipe.iteration_nanoseconds, blocks, _FLOAT64_SHARE)
+        nanoseconds = n_iter * recipe.iteration_nanoseconds + recipe.settling_nanoseconds(n_iter, d)
+        return Workload(nanoseconds, blocks, _FLOAT64_SHARE)

@@ -98,3 +98,12 @@ def test_the_memory_estimate_is_close_to_the_peak(variant, n_cities, n_ants):
     recipe = model._recipe(n_cities)
     estimate = colonies.shared_bytes(recipe) + colonies.colony_bytes(recipe, n_cities)
     assert 0.8 * memory.peak < estimate < 1.3 * memory.peak
+
+
+def test_ant_system_sets_up_no_trails_that_it_has_no_time_for(monkeypatch):
+    monkeypatch.setattr("gpuants.engine.tours.recipe._MAX_CITIES_WITH_QUICK_TRAILS", 10)
+    monkeypatch.setattr("gpuants.engine.tours.recipe._SECONDS_PER_TRAIL", 1.0)
+    X = np.random.default_rng(0).random((30, 2))
+    short, ample = (fitted(X, "ant_system", time_limit=limit, max_iter=2) for limit in (1e3, 1e4))
+    assert (short.n_evaluations_, short.pheromone_.nnz) == (1, 0)
+    assert (ample.n_evaluations_, ample.pheromone_.nnz) == (60, 30 * 29)

@@ -6,12 +6,14 @@ import numpy as np
 
 from gpuants.ops.tours.construct import building_nanoseconds
 from gpuants.ops.tours.lengths import NANOSECONDS_PER_EDGE
-from gpuants.ops.tours.local_search import search_nanoseconds
+from gpuants.ops.tours.local_search import first_search_nanoseconds, search_nanoseconds
 from gpuants.ops.tours.pheromone import trails_nanoseconds
 from gpuants.ops.tours.state import ACS, ANT_SYSTEM, MAX_MIN
 
 VARIANTS = {"ant_system": ANT_SYSTEM, "max_min": MAX_MIN, "acs": ACS}
 DEFAULT_ITERATIONS = 1000
+_SETTLING_ITERATIONS, _SETTLING_ITERATIONS_OF_ACS = 50, 15
+_MAX_CITIES_WITH_QUICK_TRAILS, _SECONDS_PER_TRAIL = 1000, 45e-9
 # Without local search, MAX-MIN's lower limit lets a settled ant rebuild the best tour this often.
 _CHANCE_OF_BEST_TOUR = 0.05
 # MAX-MIN restarts after this many iterations without a gain, or as many as there are cities, or
@@ -35,6 +37,20 @@ class Recipe(NamedTuple):
         if self.local_search:
             each_ant += search_nanoseconds(n_cities)
         return self.n_ants * each_ant + trails_nanoseconds(variant, self.n_ants, n_cities)
+
+    def settling_nanoseconds(self, n_iterations: float, n_columns: int) -> float:
+        """What the first iterations take besides, while the search still changes whole tours."""
+        if not self.local_search:
+            return 0.0
+        n_settling = _SETTLING_ITERATIONS_OF_ACS if self.variant == ACS else _SETTLING_ITERATIONS
+        each_tour = first_search_nanoseconds(self.n_cities, n_columns)
+        return min(n_iterations, n_settling) * self.n_ants * each_tour
+
+    @property
+    def trail_seconds(self) -> float:
+        """To set up one colony's trails, or to report them. It counts only for a full matrix."""
+        is_large = self.variant == ANT_SYSTEM and self.n_cities > _MAX_CITIES_WITH_QUICK_TRAILS
+        return _SECONDS_PER_TRAIL * self.n_cities**2 if is_large else 0.0
 
     @property
     def restart_best_periods(self) -> list[int]:

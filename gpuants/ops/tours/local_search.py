@@ -24,7 +24,7 @@ from gpuants.backend.simd import LANES
 from gpuants.ops.core.colonies import RUNNING
 from gpuants.ops.tours.cities import CITY, Cities, City, distance, pack_links, rough_points
 
-MAX_SEGMENT = 3
+MAX_SEGMENT = 3  # The twin's `_Arm` is written out for this many.
 # A smaller gain, relative to the edges removed, may be rounding, and could be made for ever.
 MIN_GAIN = 1e-14
 SWAPS_PER_LOOK = 256  # A look at one city's moves takes about as long as so many swaps.
@@ -81,9 +81,25 @@ class _Tour(NamedTuple):
     rule: int
 
 
+class _Arm(NamedTuple):
+    """The tour from a city on in one direction: all that the moves of its segments share."""
+
+    direction: int
+    cities: tuple[City, City, City, City]  # That city, and the MAX_SEGMENT after it.
+    edges: tuple[float, float, float]  # Between those.
+    before: City  # Its neighbour on the other side,
+    opening: float  # the edge to that,
+    bridges: tuple[float, float, float]  # and from that to each of the later cities.
+
+
 def search_nanoseconds(n_cities: int) -> float:
     """For one tour on one core, once the colony has settled. Reversals grow with the tour."""
     return n_cities * (40 + n_cities / 50)
+
+
+def first_search_nanoseconds(n_cities: int, n_columns: int) -> float:
+    """The same before it has settled. In more columns, fewer candidates are ruled out."""
+    return n_cities * (400 + n_cities / 4) * min(max(1, n_columns / 8), 3)
 
 
 def search_needs_parts(device: Device, n_cities: int) -> bool:
@@ -204,58 +220,90 @@ def _edge(tour: _Tour, one: City, other: City) -> float:
 
 
 @inline
+def _arms(tour: _Tour, city: City) -> tuple[_Arm, _Arm]:
+    """The city's arms, forward and backward."""
+    forward = np.int64(1)  # A literal would compile each helper for each direction.
+    ahead, behind = _path(tour, city, forward), _path(tour, city, -forward)
+    return _arm(tour, forward, ahead, behind[1]), _arm(tour, -forward, behind, ahead[1])
+
+
+@inline
+def _path(tour: _Tour, city: City, direction: int) -> tuple[City, City, City, City]:
+    return (
+        city,
+        _beside(tour, city, direction),
+        _beside(tour, city, 2 * direction),
+        _beside(tour, city, 3 * direction),
+    )
+
+
+@inline
+def _arm(tour: _Tour, direction: int, path: tuple[City, City, City, City], before: City) -> _Arm:
+    head, first, second, third = path
+    edges = _edge(tour, head, first), _edge(tour, first, second), _edge(tour, second, third)
+    bridges = _edge(tour, before, first), _edge(tour, before, second), _edge(tour, before, third)
+    return _Arm(direction, path, edges, before, _edge(tour, head, before), bridges)
+
+
+@inline
 def _best_move(cities: Cities, tour: _Tour, city: City) -> _Move:
-    best = _Move(0.0, 0, city, city, city, city, city, city)
-    for direction in (1, -1):
-        lost = _beside(tour, city, direction)
-        cut = _edge(tour, city, lost)
-        for slot in range(cities.n_candidates):
-            near, joined = cities.candidates[city, slot], cities.candidate_distances[city, slot]
-            if joined >= cut:
-                break
-            beyond = _beside(tour, near, direction)
-            removed = cut + _edge(tour, near, beyond)
-            gain = removed - (joined + _edge(tour, lost, beyond))
-            if gain > best.gain and gain > MIN_GAIN * removed:
-                best = _Move(gain, 1, city, lost, lost, lost, near, beyond)
-            for side in (1, -1):
-                # Lay the segment that ends in this city beside the candidate, or the reverse.
-                best = _best_segment(tour, joined, (city, -direction), (near, side), True, best)
-                best = _best_segment(tour, joined, (near, side), (city, direction), False, best)
-    return best
+    """A tie goes to the move that cuts the edge ahead, and then to the nearest candidate."""
+    cuts_ahead = cuts_behind = _Move(0.0, 0, city, city, city, city, city, city)
+    ahead, behind = _arms(tour, city)
+    for slot in range(cities.n_candidates):
+        joined = cities.candidate_distances[city, slot]
+        if joined >= ahead.opening and joined >= behind.opening:
+            break
+        near = _arms(tour, cities.candidates[city, slot])
+        if joined < behind.opening:
+            cuts_ahead = _best_join(tour, joined, (ahead, behind), near, cuts_ahead)
+        if joined < ahead.opening:
+            cuts_behind = _best_join(tour, joined, (behind, ahead), near, cuts_behind)
+    return cuts_behind if cuts_behind.gain > cuts_ahead.gain else cuts_ahead
+
+
+@inline
+def _best_join(
+    tour: _Tour, joined: float, own: tuple[_Arm, _Arm], near: tuple[_Arm, _Arm], best: _Move
+) -> _Move:
+    """Try the moves that join a city to a candidate, and cut the first edge of its first arm."""
+    cut, kept = own
+    parallel = near[0] if cut.direction > 0 else near[1]
+    city, lost, other, beyond = cut.cities[0], cut.cities[1], parallel.cities[0], parallel.cities[1]
+    removed = cut.edges[0] + parallel.edges[0]
+    gain = removed - (joined + _edge(tour, lost, beyond))
+    if gain > best.gain and gain > MIN_GAIN * removed:
+        best = _Move(gain, 1, city, lost, lost, lost, other, beyond)
+    # Lay the segment that ends in this city beside the candidate, or the reverse.
+    best = _best_segment(tour, joined, kept, near[0], np.True_, best)
+    best = _best_segment(tour, joined, near[0], cut, np.False_, best)
+    best = _best_segment(tour, joined, kept, near[1], np.True_, best)
+    return _best_segment(tour, joined, near[1], cut, np.False_, best)
 
 
 @inline
 def _best_segment(
-    tour: _Tour,
-    joined: float,
-    start: tuple[City, int],
-    gap: tuple[City, int],
-    is_own: bool,
-    best: _Move,
+    tour: _Tour, joined: float, arm: _Arm, gap: _Arm, is_own: bool, best: _Move
 ) -> _Move:
-    """Try the segments from a city on in a direction, in the gap on one side of another city.
+    """Try the segments at the start of one arm, in place of the first edge of another.
 
     `is_own` says that the segments start at the city in hand, which otherwise is beside the gap.
     Of a matrix, the rows of that city and its neighbours are in the cache, so they are read.
     """
-    (head, direction), (near, side) = start, gap
-    before, far = _beside(tour, head, -direction), _beside(tour, near, side)
-    opened = _edge(tour, before, head) + _edge(tour, near, far)
-    tail = head
-    for _ in range(MAX_SEGMENT):
+    head, near, far = arm.cities[0], gap.cities[0], gap.cities[1]
+    opened = arm.opening + gap.edges[0]
+    for size in range(MAX_SEGMENT):
+        tail, after = arm.cities[size], arm.cities[size + 1]
         if tail == near or tail == far:  # noqa: SIM109 (numba would loop over a tuple)
             break
-        after = _beside(tour, tail, direction)
-        removed = opened + _edge(tour, tail, after)
+        removed = opened + arm.edges[size]
         row, column = (tail, far) if is_own else (far, tail)
-        gain = removed - (joined + _edge(tour, row, column) + _edge(tour, before, after))
+        gain = removed - (joined + _edge(tour, row, column) + arm.bridges[size])
         if gain > best.gain and gain > MIN_GAIN * removed:
-            if side == direction:
-                best = _Move(gain, 3, before, head, tail, after, near, far)
+            if gap.direction == arm.direction:
+                best = _Move(gain, 3, arm.before, head, tail, after, near, far)
             else:
-                best = _Move(gain, 2, before, head, tail, after, far, near)
-        tail = after
+                best = _Move(gain, 2, arm.before, head, tail, after, far, near)
     return best
 
 
