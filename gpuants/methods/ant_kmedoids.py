@@ -51,7 +51,7 @@ from gpuants.ops.kmedoids.pheromone import (
 from gpuants.ops.kmedoids.swap_rounds import FLOAT64_SHARE, blocks_per_ant
 from gpuants.ops.kmedoids.swap_search import plan_swap_search, search_bytes
 
-# "auto" waits this many table entries' worth of iterations, and no fewer or more than these.
+# "auto" waits k / 2 iterations within these bounds, and at most so many table entries' worth.
 _PATIENCE_ENTRIES, _MIN_PATIENCE, _MAX_PATIENCE = 4e7, 2, 40
 # Once so many ants or more all have the best cost, it is probably the optimum, and the more surely
 # the smaller the table: the wait shrinks with the square of the sites below this number.
@@ -328,8 +328,8 @@ class AntKMedoids(
             return Patience(0, 0, 0)
         if self.n_iter_no_change != "auto":
             return Patience(*3 * [int(self.n_iter_no_change)])
-        wanted = min(int(self.n_clusters) / 2, _PATIENCE_ENTRIES / n_sites**2)
-        usual = min(max(math.ceil(wanted), _MIN_PATIENCE), _MAX_PATIENCE)
+        wanted = min(max(math.ceil(int(self.n_clusters) / 2), _MIN_PATIENCE), _MAX_PATIENCE)
+        usual = min(wanted, math.ceil(_PATIENCE_ENTRIES / n_sites**2))
         if self.n_ants < _QUORUM or self.time_limit:
             return Patience(usual, usual, usual)
         share = min((n_sites / _SITES_FOR_FULL_WAIT) ** 2, 1 if has_ties else _SHARE_IF_AGREED)
