@@ -18,7 +18,7 @@ from benchmarks.clocks import fastest
 from benchmarks.output import excess, header, is_installed, rounded, row
 
 # A small size, a usual one and ten times that.
-LONG, MEDIUM, SHORT = (200, 10_000, 100_000), (200, 1000, 10_000), (50, 300, 3000)
+LONG, MEDIUM, SHORT = (200, 10_000, 100_000), (200, 1000, 10_000), (50, 200, 2000)
 SPARSE = 200, 2000, 20_000
 NARROW_AND_WIDE = data.flights, data.patches
 MAX_PEER_SECONDS = 8  # A peer is not run where its last time foretells more.
@@ -142,15 +142,16 @@ def features(options):
     for feature, table in _chosen(options):
         peer, sizes = feature.peer, _sizes(options, feature.sizes)
         ours, theirs, gaps = [], [], []
-        foretold = 0 if peer and is_installed(peer.module) else np.inf
+        has_peer = peer and is_installed(peer.module)
+        pace = 0  # The peer's last seconds, over the rows to its exponent.
         for n in sizes:
             X, beside = table(n), feature.beside_rows(n)
             seconds, model = fastest(feature.make(options).fit, X, **beside)
             ours.append(seconds)
             seconds = cost = None
-            if foretold < MAX_PEER_SECONDS:
+            if has_peer and pace * n**peer.growth < MAX_PEER_SECONDS:
                 seconds, cost = fastest(peer.fit, X, **feature.settings, **beside)
-                foretold = seconds * 10**peer.growth if n > sizes[0] else seconds
+                pace = seconds / n**peer.growth
             theirs.append(seconds)
             gaps.append(cost and excess(cost, model.cost_))
         versus = [peer.name, _joined(theirs, _milliseconds)] if peer else ["", ""]

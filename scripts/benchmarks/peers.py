@@ -13,7 +13,7 @@ class Peer(NamedTuple):
     name: str
     module: str
     fit: Callable  # From the rows, our settings and what our `fit` gets beside the rows.
-    growth: int = 1  # The exponent of the rows in its time.
+    growth: float = 1  # The exponent of the rows in its time.
 
 
 def _kmeans(X, n_clusters, metric=None, sample_weight=None):
@@ -73,5 +73,5 @@ CONSTRAINED = Peer("k-means-constrained", "k_means_constrained", _constrained)
 FASTERPAM = Peer("FasterPAM", "kmedoids", _fasterpam, growth=2)
 GOWER = Peer("gower, FasterPAM", "gower", _fasterpam, growth=2)
 SPECTRAL = Peer("spectral", "sklearn", _spectral, growth=2)
-HDBSCAN = Peer("HDBSCAN", "sklearn", _hdbscan, growth=2)
+HDBSCAN = Peer("HDBSCAN", "sklearn", _hdbscan, growth=1.7)
 SCAN = Peer("`KMeans`, silhouettes", "sklearn", _scan)
