@@ -75,7 +75,7 @@ Tables are CSV files with a header, and any true classes are in a column "label"
 
 class Options(argparse.Namespace):
     def picks(self, case):
-        return any(text in case for text in self.only)
+        return any(text in case.replace("`", "") for text in self.only)
 
 
 def parse(arguments):

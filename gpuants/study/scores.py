@@ -16,6 +16,9 @@ from gpuants.ops.distances.space import make_space
 from gpuants.study.job import Job, Run
 
 MAX_SILHOUETTE_ROWS = 10_000
+# Wider rows get a smaller sample, for equal work, down to a share of that.
+_NARROW_FEATURES, _MIN_SAMPLE_SHARE = 32, 0.2
+_MIN_SAMPLED_PER_CLUSTER = 20  # A clustering with a smaller cluster gets a sample of its own.
 _NO_SCORES = dict.fromkeys(("ari", "nmi", "fmi", "f_measure", "silhouette", "silhouette_rows"))
 
 
@@ -96,19 +99,34 @@ def stratified_sample(codes: np.ndarray, size: int) -> np.ndarray:
 def _silhouettes(
     X: np.ndarray, labelings: list[np.ndarray], device: str, metric: str
 ) -> list[dict[str, Any]]:
+    """Clusterings share one sample where they can, since its distances are most of the work."""
     scores: list[dict[str, Any]] = [{} for _ in labelings]
-    defined = [place for place, codes in enumerate(labelings) if 0 < codes.max() < len(X) - 1]
-    if defined and len(X) <= MAX_SILHOUETTE_ROWS:
-        found = _exact(X, np.array([labelings[place] for place in defined]), device, metric)
-        for place, value in zip(defined, found, strict=True):
-            scores[place] = {"silhouette": float(value), "silhouette_rows": len(X)}
-        return scores
-    for place in defined:
-        rows = stratified_sample(labelings[place], MAX_SILHOUETTE_ROWS)
-        sample = take_rows(X, rows, pairwise=metric == "precomputed")
-        (value,) = _exact(sample, label_codes(labelings[place][rows])[None], device, metric)
-        scores[place] = {"silhouette": float(value), "silhouette_rows": len(rows)}
+    size = _sample_size(X, metric)
+
+    def score(places: list[int], rows: np.ndarray) -> None:
+        sample = X if len(rows) == len(X) else take_rows(X, rows, pairwise=metric == "precomputed")
+        codes = np.array([label_codes(labelings[place][rows]) for place in places])
+        for place, value in zip(places, _exact(sample, codes, device, metric), strict=True):
+            scores[place] = {"silhouette": float(value), "silhouette_rows": len(rows)}
+
+    common = np.sort(np.random.default_rng(0).permutation(len(X))[:size])
+    sharing = []
+    for place, codes in enumerate(labelings):
+        if not 0 < codes.max() < len(X) - 1:
+            continue
+        fewest = np.bincount(codes[common], minlength=codes.max() + 1).min()
+        if len(X) <= size or fewest >= _MIN_SAMPLED_PER_CLUSTER:
+            sharing.append(place)
+        else:
+            score([place], stratified_sample(codes, size))
+    if sharing:
+        score(sharing, common)
     return scores
+
+
+def _sample_size(X: np.ndarray, metric: str) -> int:
+    share = 1 if metric == "precomputed" else (_NARROW_FEATURES / X.shape[1]) ** 0.5
+    return round(MAX_SILHOUETTE_ROWS * min(1, max(share, _MIN_SAMPLE_SHARE)))
 
 
 def _exact(X: np.ndarray, labelings: np.ndarray, device: str, metric: str) -> np.ndarray:

@@ -47,6 +47,18 @@ def test_a_large_silhouette_is_sampled_and_says_so(monkeypatch):
     )
 
 
+def test_wide_rows_get_a_smaller_sample_that_gives_the_same_score_in_any_batch(monkeypatch):
+    monkeypatch.setattr(scores, "MAX_SILHOUETTE_ROWS", 600)
+    points = blobs(1000)
+    wide = Dataset("wide", np.pad(points.X, [(0, 0), (0, 128 - points.X.shape[1])]), [])
+    with_a_pair = np.r_[9, 9, points.truth[2:]]
+    labelings = [points.truth, with_a_pair, points.truth % 2]
+    for labels, found in zip(labelings, score(wide, labelings), strict=True):
+        assert found == score(wide, [labels])[0]
+        assert found["silhouette_rows"] == pytest.approx(300, abs=3)
+        assert found["silhouette"] == pytest.approx(silhouette_score(wide.X, labels), abs=0.05)
+
+
 def test_the_sample_keeps_small_clusters():
     codes = np.repeat([0, 1, 2, 3], [9000, 996, 3, 1])
     assert np.bincount(codes[scores.stratified_sample(codes, 100)]).tolist() == [90, 10, 2, 1]
