@@ -24,6 +24,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -89,9 +90,11 @@ def measured(name):
         return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(True)))
 
     def watch():
-        watched = [process, *process.children(True)]
-        while not is_done.wait(0.05):
-            watched += process.children() if len(watched) == 1 else []
+        for tick in count():
+            if is_done.wait(0.05):
+                return
+            if tick % 20 == 0:  # Finding the children is slow.
+                watched = [process, *process.children(True)]
             for each in watched:
                 with suppress(psutil.NoSuchProcess):
                     memory = each.memory_info()
