@@ -49,11 +49,11 @@ class Category:
 
 
 def level_key(text: str, na_values: Sequence[object] = ()) -> str:
-    """Return what "Male" and " male" share. All marks for "missing" give ""."""
-    key = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Return what "Male" and " male." share. All marks for "missing" give ""."""
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if key in _GAPS or text.strip() in map(str, na_values):
         return ""
-    return key.removesuffix(".0") if key[0].isdigit() else key
+    return key.removesuffix(".0") if key[0].isdigit() else key.removesuffix(".")
 
 
 def yes_level(levels: list[str]) -> int | None:

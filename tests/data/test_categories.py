@@ -127,3 +127,9 @@ def test_one_attribute_in_two_columns_is_still_independent(read):
     titles = np.where(TABLE.gender == "M", "Mr", np.where(TABLE.index % 2, "Mrs", "Ms"))
     table = TABLE[["spend", "gender"]].assign(title=titles)
     assert read(table).features == ["spend"]
+
+
+def test_a_full_stop_and_wide_letters_make_no_other_answer(read):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "free")
+    data = read("plan\n" + f"free\nfree\nFree.\n{wide}\npaid\n" * 3)
+    assert data.source.categories[0].levels == ["free", "paid"]
