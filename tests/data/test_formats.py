@@ -36,6 +36,12 @@ def test_arff_as_its_specification_allows(read, form):
     assert any("row weights" in note for note in dataset.notes) == (form == "weights")
 
 
+def test_arff_with_any_line_ends(read):
+    text = ARFF + ARFF_ROWS["commas"]
+    for end in ("\r", "\r\n"):
+        assert read(text.replace("\n", end), "a.arff").X.tolist() == read(text, "a.arff").X.tolist()
+
+
 def test_nominal_attributes_are_categories_unless_they_list_a_measurement(read):
     dataset = read(ARFF + ARFF_ROWS["commas"], "a.arff", categorical=True, missing="drop")
     assert dataset.categories["doors"].tolist() == ["2", "4", "4"]

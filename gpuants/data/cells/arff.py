@@ -21,6 +21,7 @@ _BYTES_PER_LETTER = 16  # Each value becomes a Python object.
 
 def read_arff(text: str) -> Sheet:
     """Parse an ARFF file. Row weights, if there are any, become a last column."""
+    text = re.sub(r"\r\n?", "\n", text)
     start = re.search(r"(?im)^[^\S\n]*@data\b", text)
     if not start:
         raise ValueError("an ARFF file needs an @data line")
@@ -29,7 +30,7 @@ def read_arff(text: str) -> Sheet:
     declared = {i: kind for i, (_, spec) in enumerate(attributes) if (kind := _declared(spec))}
     check_memory("parsing it", _BYTES_PER_LETTER * len(text))
     rows, numbers = [], []
-    lines = re.split(r"\r\n?|\n", text[start.end() :])
+    lines = text[start.end() :].split("\n")
     for number, line in enumerate(lines, text.count("\n", 0, start.end()) + 1):
         cells, weight = _split(line, len(names))
         if weight and not cells:

@@ -48,10 +48,11 @@ def spill_columns(columns: Iterable[pa.Array]) -> list[pa.Array]:
 
 
 def release_memory() -> None:
-    """Give back the pages of spilled text that were read, and what Arrow has freed since."""
+    """Give back the pages of spilled text that were read, and what has been freed since."""
     with _lock:
         maps = list(_maps)
     if maps and sys.platform != "win32":  # Windows trims a process's pages by itself.
         for mapped in maps:
             mapped.madvise(mmap.MADV_DONTNEED)
-        pa.default_memory_pool().release_unused()
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+            pool.release_unused()

@@ -75,8 +75,7 @@ def write_labels(
     """Add the cluster, its name and `more` columns. Rows that were not used get empty cells."""
     # Excel splits at semicolons wherever it saves with them, and there the comma is decimal.
     separator = ";" if source.separator == ";" else ","
-    clusters = np.array(sorted(names))
-    codes = pa.array(clusters.searchsorted(labels), mask=labels < 0)
+    clusters, all_labels = np.array(sorted(names)), pa.array(labels)
     texts = {"cluster": clusters, "cluster_name": [names[cluster] for cluster in clusters]}
     cells_by_cluster = [_safe(as_text(pa.array(each)), separator) for each in texts.values()]
     places = np.full(len(source.row_numbers), -1)
@@ -87,7 +86,9 @@ def write_labels(
 
     def lines_of(rows: slice) -> pa.Buffer:
         used = pa.array(places[rows], mask=places[rows] < 0)
-        added = [cells.take(codes.take(used)) for cells in cells_by_cluster]
+        found = all_labels.take(used).fill_null(-1).to_numpy()
+        codes = pa.array(clusters.searchsorted(found), mask=found < 0)
+        added = [cells.take(codes) for cells in cells_by_cluster]
         for values in more.values():
             # In a file of decimal commas, Excel would take 1.234 for a thousand.
             added.append(
