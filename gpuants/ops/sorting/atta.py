@@ -11,8 +11,8 @@ import numpy as np
 
 from gpuants.backend.device import Device, Step
 from gpuants.backend.jit import cpu_kernel, inline
-from gpuants.backend.random import below, substream, uniform
-from gpuants.backend.simd import LANES
+from gpuants.backend.random import below, random_bits, substream, uniform
+from gpuants.backend.simd import LANES, cast, lane_numbers, store
 from gpuants.ops.core.curves import BUILT_IN_CURVES, Curves, on_curve
 from gpuants.ops.core.torus import EMPTY, nearest_free, row_and_column, shifted, wrapped
 from gpuants.ops.distances.dissimilarity import Dissimilarity, dissimilarity
@@ -25,6 +25,7 @@ from gpuants.ops.sorting.survey import (
     map_bytes,
     survey_of,
 )
+from gpuants.ops.sorting.window import make_scratch
 from gpuants.ops.sorting.world import (
     DRAWS,
     ColonyWorld,
@@ -75,6 +76,8 @@ class _View(NamedTuple):
 
 class _Summaries(NamedTuple):
     of_objects: np.ndarray  # (objects,) _SUMMARY.
+    tried: np.ndarray  # Scratch for the objects of 32 tries,
+    draws: np.ndarray  # and for their draws.
     pick_bound: np.ndarray  # The most that a user's curve gives at each density or above it.
 
 
@@ -96,6 +99,8 @@ def plan_atta_ants(device: Device, world: World, measure: Dissimilarity, rule: A
         return bind_rule(device, world, "atta", args, defines, team=LANES)
     summaries = _Summaries(
         np.zeros(world.cells.shape, _SUMMARY),
+        make_scratch(len(world.seeds), LANES),
+        make_scratch(len(world.seeds), LANES, np.float32),
         np.maximum.accumulate(curves.pick[::-1])[::-1].copy(),
     )
     summaries.of_objects["ceiling"] = _UNKNOWN
@@ -115,7 +120,9 @@ def _sort(
 ) -> None:
     for c in range(first, last):
         colony, total = colony_of(world, c), rule.max_iter[c]
-        summaries = _Summaries(shared.of_objects[c], shared.pick_bound)
+        summaries = _Summaries(
+            shared.of_objects[c], shared.tried[c], shared.draws[c], shared.pick_bound
+        )
         for iteration in range(world.clock[c, 0], world.clock[c, 1]):
             key, first_ant = begin_iteration(world, c, iteration)
             radius = 1 + FINAL_RADIUS * iteration // total
@@ -151,8 +158,12 @@ def _find_load(view: _View, summaries: _Summaries, ant: np.record, key: np.uint6
     """Try random objects, and return the cell of the first that the ant would pick."""
     cells, sharpness = view.colony.cells, SCALE_UNIT / ant.scale
     for attempt in range(TRIES_PER_MOVE):
-        item = below(key, 2 * attempt, len(cells))
-        draw = uniform(key, 2 * attempt + 1)
+        if attempt % LANES == 0:  # As `below` and `uniform` would give them one by one.
+            indices = 2 * (lane_numbers() + attempt)
+            items = cast(random_bits(key, indices), np.uint64) * len(cells) >> 32
+            store(summaries.tried, 0, cast(items, np.uint32))
+            store(summaries.draws, 0, uniform(key, indices + 1))
+        item, draw = np.int64(summaries.tried[attempt % LANES]), summaries.draws[attempt % LANES]
         if not view.spreads and _surely_stays(summaries, item, sharpness, draw):
             continue
         cell = cells[item]
@@ -166,7 +177,7 @@ def _find_load(view: _View, summaries: _Summaries, ant: np.record, key: np.uint6
 
 @inline
 def _surely_stays(summaries: _Summaries, item: int, sharpness: float, draw: float) -> bool:
-    summary = summaries.of_objects[item]
+    summary = summaries.of_objects[np.uint64(item)]
     least = (summary.count - (summary.total + _ROUNDING) * sharpness) / FIRST_WINDOW_CELLS
     is_unspoilt = summary.ceiling * sharpness < 1 - _ROUNDING
     return is_unspoilt & (least > 0) & (not _picks(summaries.pick_bound, max(least, 0.0), draw))
