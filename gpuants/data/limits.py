@@ -47,13 +47,12 @@ def check_table(n_rows: int, n_columns: int, text_bytes: int = 0) -> None:
 
 def file_blocks(path: Path) -> Iterator[bytes]:
     """Yield a file's content, unpacked if its name ends in .gz."""
-    packed, unpacked = path.stat().st_size, 0
-    is_packed = path.suffix.lower() == ".gz"
-    with (gzip.open if is_packed else open)(path, "rb") as file:
+    with path.open("rb") as stored:
+        file = gzip.GzipFile(fileobj=stored) if path.suffix.lower() == ".gz" else stored
+        unpacked = 0
         while block := file.read(_BLOCK_BYTES):
             unpacked += len(block)
-            if is_packed:
-                _check_expansion(packed, unpacked)
+            _check_expansion(stored.tell(), unpacked)  # So far, which stops it at its start.
             yield block
 
 
@@ -116,6 +115,6 @@ def check_array_headers(content: bytes) -> None:
 def _check_expansion(packed: int, unpacked: int) -> None:
     if unpacked > max(ANY_EXPANSION_BYTES, MAX_EXPANSION * packed):
         raise LimitError(
-            f"it unpacks to over {MAX_EXPANSION} times its {packed:,} bytes, which is the limit; "
+            f"it unpacks to over {MAX_EXPANSION} times its size, which is the limit; "
             "if that is meant, save it uncompressed"
         )
