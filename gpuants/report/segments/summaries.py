@@ -37,7 +37,7 @@ class Groups:
         order = np.argsort(labels.astype(np.min_scalar_type(-1 - labels.max())), kind="stable")
         order = order[labels[order] >= 0]
         counts = np.bincount(labels[order])
-        self.clusters = np.flatnonzero(counts)
+        self.clusters: np.ndarray = np.flatnonzero(counts)
         self.sizes = counts[self.clusters]
         self._sizes_with_noise = np.append(self.sizes, len(labels) - self.sizes.sum())
         self.members = np.split(order, np.cumsum(self.sizes)[:-1])
