@@ -267,7 +267,7 @@ class _DenseRows(RowDistances):
 
         # One pass serves a whole sweep, unless a product's rounding would depend on the others.
         may_share = len(medoid_sets) > 1 and not gains_from_products(self._space)
-        used = np.unique(np.concatenate(medoid_sets)) if may_share else ()
+        used = np.unique(np.concatenate(medoid_sets)) if may_share else medoid_sets[0]
         if not may_share or len(self) * padded(len(used)) > _BLOCK_SIZE["cpu"]:
             return (fitted(each).nearest_and_distances(self.source) for each in medoid_sets)
         to_used = fitted(used).distances(self.source, np.float64).T.copy()

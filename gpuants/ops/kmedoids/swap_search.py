@@ -91,7 +91,7 @@ def _search(
         colony, weights = colonies[ant // n_ants], problem.weights[ant // n_ants]
         if colony.status != RUNNING:
             continue
-        k, iteration = np.int64(colony.n_clusters), colony.n_iter
+        k, iteration = int(np.int64(colony.n_clusters)), colony.n_iter
         medoids, trial = ants.medoids[ant], ants.trial[ant]
         for attempt in range(min(ceil_div(k, MEDOIDS_PER_TRY), MAX_TRIES) if iteration else 1):
             key = substream(ant_key(colony, CENTRES, ant % n_ants), attempt)
@@ -245,7 +245,7 @@ def _update_cache(
             fetched += table[item, start] + table[item, start + LANES // 2]
         ants.odds[ant, 0] = fetched
         for start in starts[:n_near]:
-            at = np.int64(start)
+            at = int(np.int64(start))
             distances = cast(load(table, (item, at)), np.float64)
             change = _correction(distances, new)
             if own == was:

@@ -197,7 +197,7 @@ def _summarise(view: _View, summaries: _Summaries, item: int, cell: int, has_mov
         theirs.total += sign * np.float64(gap)
         theirs.ceiling = max(theirs.ceiling, gap)
     own = summaries.of_objects[item]
-    own.count, own.total, own.ceiling = seen.count, seen.total, seen.largest
+    own.count, own.total, own.ceiling = seen.n_objects, seen.total, seen.largest
 
 
 @inline
@@ -259,8 +259,8 @@ def _density(view: _View, ant: np.record, item: int, cell: int, is_crowded: bool
     seen = look_around(view.survey, colony, measure, item, cell, view.radius)
     if seen.largest * sharpness >= 1:
         return np.float32(0)
-    total = max(np.float32(seen.count) - seen.total * sharpness, np.float32(0))
-    return total / np.float32(max(seen.count, 1) if view.spreads else FIRST_WINDOW_CELLS)
+    total = max(np.float32(seen.n_objects) - seen.total * sharpness, np.float32(0))
+    return total / np.float32(max(seen.n_objects, 1) if view.spreads else FIRST_WINDOW_CELLS)
 
 
 @inline

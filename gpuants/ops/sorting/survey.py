@@ -50,7 +50,7 @@ class Survey(NamedTuple):
 
 
 class Neighbours(NamedTuple):
-    count: int
+    n_objects: int
     n_listed: int  # In `members` and `gaps`, with the stand-ins.
     total: np.float32  # Of the dissimilarities.
     largest: np.float32
@@ -122,7 +122,7 @@ def look_around(
         bits = np.int64(bits) >> shift & (1 << width) - 1 & ~(np.int64(line == radius) << radius)
         if not bits:
             continue
-        start, n_bits = np.int64(at) * side, np.int64(_BIT_COUNTS[np.uint64(bits)])
+        start, n_bits = np.int64(at) * side, int(np.int64(_BIT_COUNTS[np.uint64(bits)]))
         count += n_bits
         if n_bits > radius + 2 and left + width <= side:
             cells = load(grid, start + left)

@@ -20,7 +20,7 @@ def look_after_a_pick(world, surveys, measure, cell, radius):
         colony.grid[colony.cells[0]] = EMPTY
         colony.cells[0] = EMPTY
     seen = look_around(survey, colony, measure, 0, cell, radius)
-    return seen.count, seen.total, seen.largest
+    return seen.n_objects, seen.total, seen.largest
 
 
 @pytest.mark.parametrize("n", [40, 400])
