@@ -1,3 +1,4 @@
+import gc
 import os
 import platform
 import shutil
@@ -11,6 +12,11 @@ from tests.emulator import cupy_on_cpu, nvrtc
 
 EMULATED_GPU = devices.Gpu(cupy_on_cpu)
 side_by_side._MAX_WORKERS = 0  # The tests keep all cores busy already.
+
+
+def pytest_configure():
+    # Imports and numba make millions of lasting objects, which each collection would search.
+    gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,4 @@
 import copy
-import gc
 import shlex
 import sys
 from pathlib import Path
@@ -31,8 +30,8 @@ class Outcome(NamedTuple):
 
 @pytest.fixture(autouse=True)
 def _savings(monkeypatch):
-    """Compose each shipped config once, draw small with no layout pass, and collect seldom."""
-    compose, savefig, thresholds = Configs.compose_files, Figure.savefig, gc.get_threshold()
+    """Compose each shipped config once, and draw small with no layout pass."""
+    compose, savefig = Configs.compose_files, Figure.savefig
 
     def compose_once(configs, name, arguments):
         if configs.user_folders or name != "gpuants":
@@ -49,9 +48,6 @@ def _savings(monkeypatch):
     monkeypatch.setattr(Configs, "compose_files", compose_once)
     monkeypatch.setattr(Figure, "get_layout_engine", lambda figure: None)
     monkeypatch.setattr(Figure, "savefig", save_roughly)
-    gc.set_threshold(100_000)
-    yield
-    gc.set_threshold(*thresholds)
 
 
 @pytest.fixture
