@@ -3,12 +3,12 @@
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 BROKEN_CUPY = """
-import sys
 from types import SimpleNamespace
-print("loaded CuPy", file=sys.stderr)
+open("loaded_cupy", "w").close()
 runtime = SimpleNamespace(getDeviceCount=lambda: 2, driverGetVersion=lambda: 12040)
 cuda = SimpleNamespace(runtime=runtime)
 def ones(*arguments):
@@ -17,26 +17,28 @@ def ones(*arguments):
 
 
 @pytest.fixture
-def run(tmp_path):
+def start(tmp_path):
     (tmp_path / "cupy.py").write_text(BROKEN_CUPY)
-
-    def run(line):
-        command = [sys.executable, "-m", "gpuants", *line.split()]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    return run
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return lambda line: subprocess.Popen(
+        [sys.executable, "-m", "gpuants", *line.split()], cwd=tmp_path, **pipes
+    )
 
 
-def test_a_sweep_that_asks_for_broken_cards_is_refused_with_the_cause(run, tmp_path):
-    ended = run("-m data=iris seed=0,1 device=gpu")
-    assert ended.returncode == 1
-    assert "device='gpu' cannot be used" in ended.stderr
-    assert "no libnvrtc" in ended.stderr
+def test_a_sweep_that_asks_for_broken_cards_is_refused_with_the_cause(start, tmp_path):
+    with start("-m data=iris seed=0,1 device=gpu") as sweep:
+        output = sweep.stdout.read()
+    assert sweep.returncode == 1
+    assert "device='gpu' cannot be used" in output
+    assert "no libnvrtc" in output
+    assert (tmp_path / "loaded_cupy").exists()
     assert not (tmp_path / "multirun").exists()
 
 
-def test_choosing_k_for_a_small_table_does_not_load_cupy(run):
-    ended = run("data=iris method=ant_kmeans method.n_clusters=auto")
-    assert ended.returncode == 0
-    assert ended.stdout.startswith("Device: CPU")
-    assert "loaded CuPy" not in ended.stderr
+def test_a_small_run_loads_no_cupy_and_outlasts_the_reader_of_its_output(start, tmp_path):
+    with start("data=iris method=ant_kmeans method.n_clusters=auto hydra.run.dir=out") as run:
+        assert run.stdout.readline().startswith("Device: CPU")
+        run.stdout.close()
+    assert run.returncode == 0
+    assert len(pd.read_csv(tmp_path / "out/labels.csv")) == 150
+    assert not (tmp_path / "loaded_cupy").exists()

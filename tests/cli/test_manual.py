@@ -1,4 +1,4 @@
-"""The README's and the manual's examples run, with fewer seeds and shorter time limits."""
+"""The README's and the manual's examples run, with fewer seeds and iterations, and less time."""
 
 import re
 import shutil
@@ -20,6 +20,7 @@ def blocks(page, language):
     found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
     text = "\n".join(code for kind, code in found if kind == language).replace("\\\n", "")
     text = re.sub(r"range\(\d\d+\)", "range(2)", text)
+    text = re.sub(r" method=(tsp|atta|heap)\b", r"\g<0> method.max_iter=20", text)
     return re.sub(r"time_limit=\d+\b(?!\.)", "time_limit=0.05", text)
 
 

@@ -122,21 +122,6 @@ def test_an_input_is_kept_even_if_an_earlier_run_wrote_it(command):
     assert "a fit" in command("data.path=a.csv model=out/model.json hydra.run.dir=out", 1).err
 
 
-def test_a_run_outlasts_the_reader_of_its_output(tmp_path):
-    line = [
-        sys.executable,
-        "-m",
-        "gpuants",
-        "data=iris",
-        "method=kmeans",
-        f"hydra.run.dir={tmp_path}",
-    ]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
-        run.stdout.close()
-    assert run.returncode == 0
-    assert len(pd.read_csv(tmp_path / "labels.csv")) == 150
-
-
 def test_runs_in_the_same_second_keep_their_own_folders(command, no_figures):
     line = f"{QUICK} 'hydra.run.dir=out/${{now:%Y}}'"
     assert command(line).folder != command(line).folder
