@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 MIN_SAMPLE_ROWS, _ROWS_PER_CLUSTER = 2**17, 1024
 _MAX_SAMPLE_VALUES, _MIN_ROWS_PER_CLUSTER = 2**25, 64  # For wide rows.
-_ROWS_PER_SEARCHED_ROW = 64
+_ROWS_PER_SEARCHED_ROW, _SEARCH_TOL_SHARE = 64, 0.2
 _MAX_PASSES, _TOLS_PER_PASS = 20, 2  # A pass costs more than an iteration, so it must gain more.
 _REFINING_MARGIN, _MAX_REFINING_SHARE = 3, 0.5
 _SEARCH_SHARE_OF_TIME = 0.5
@@ -192,12 +192,13 @@ class _Fit:
         return _Searched(result, centres.started(attributes, sample), sample, unit)
 
     def _widen(self, searcher: Any) -> None:
-        """Let the ants see more rows than in memory, which costs little beside a long pass."""
+        """Search more rows, and longer, than in memory. That costs little beside a long pass."""
         if self._chooses_k or searcher.time_limit or vars(searcher).get("max_samples") != "auto":
             return
         k, affordable = int(searcher.n_clusters), self._sampler.n_rows // _ROWS_PER_SEARCHED_ROW
         if affordable > SAMPLE_PER_CLUSTER * k:
             searcher.max_samples = min(affordable, _ROWS_PER_CLUSTER * k)
+            searcher.tol *= _SEARCH_TOL_SHARE
 
     def _refined(self, searched: _Searched) -> _Searched:
         """Move the centres on a larger sample, which stays where it lies, if that saves a pass.
