@@ -1,7 +1,5 @@
 """One run: fit, score, and write its files."""
 
-import json
-import platform
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +8,12 @@ from typing import TYPE_CHECKING, Any
 from gpuants.backend.device import select_device
 from gpuants.cli.grid import expand_jobs
 from gpuants.cli.large import assign_large, is_large, run_large
+from gpuants.cli.metrics import scale_name, write_metrics
 from gpuants.cli.request import Request
 from gpuants.cli.terminal import device_line, progress_of
-from gpuants.data.dataset import Dataset
 from gpuants.data.places import IF_ANY
 from gpuants.engine.fit_many import planned_device
-from gpuants.report.page import format_number
 from gpuants.report.settings import FigureSettings
-from gpuants.study.files import write_atomically
 from gpuants.study.fitting import fit_all, is_ours, row_arguments, structure_left_to_report
 from gpuants.study.folder import Reword
 from gpuants.study.job import (
@@ -28,18 +24,11 @@ from gpuants.study.job import (
     load_dataset,
     locate,
     method_input,
-    objective_name,
-    package_version,
-    parameters_of,
 )
-from gpuants.study.results import NUMBER_COLUMNS, SCORES
-from gpuants.study.scores import fitted_values, scored_run
-from gpuants.text import counted
+from gpuants.study.scores import scored_run
 
 if TYPE_CHECKING:
     from gpuants.report.replay.recording import Replay
-
-_LIBRARIES = ("gpuants", "numpy", "numba", "scikit-learn")
 
 
 def run_single(
@@ -64,7 +53,7 @@ def run_single(
     if is_large(request, job):
         FigureSettings.from_config(options)
         job, run, n_rows, summary = run_large(request, job, command, folder, reword)
-        metrics = _write_metrics(run, job, folder, n_rows)
+        metrics = write_metrics(run, job, folder, n_rows)
         print(summary)
         return _score(request, metrics)
     FigureSettings.from_config(options)  # A typo must not cost a long fit.
@@ -126,7 +115,7 @@ def _fit(
         print(device_line(planned_device(estimator, X.shape)))
     kind = "places" if dataset.has_places else f"rows x {dataset.X.shape[1]} features"
     things = "cities" if job.is_tour else kind
-    print(f"Data: {dataset.name}, {dataset.X.shape[0]:,} {things}, scale={_scale(dataset)}.")
+    print(f"Data: {dataset.name}, {dataset.X.shape[0]:,} {things}, scale={scale_name(dataset)}.")
     print(*(f"{note}\n" for note in dataset.notes), sep="", end="", flush=True)
     with progress_of(job.method_name) as progress, structure_left_to_report():
         replay = None
@@ -139,32 +128,9 @@ def _fit(
     return replace(run, options=options, command=command, route=route), replay
 
 
-def _scale(dataset: Dataset) -> str:
-    return dataset.scaling.kind if dataset.scaling else "none"
-
-
-def _write_metrics(run: Run, job: Job, folder: Path, n_rows: int) -> dict[str, Any]:
-    """`n_rows` were fitted. The run's data set has fewer if it is a sample of them."""
-    metrics = _metrics(run, job) | {"n_samples": n_rows}
-    text = json.dumps(metrics, indent=2, ensure_ascii=False)
-    write_atomically(folder / "metrics.json", f"{text}\n".encode())
-    found = [] if job.is_tour else [counted(metrics["n_clusters"], "cluster")]
-    if metrics["cost"] is not None:
-        found.append(f"cost {metrics['cost']:.10g} [{metrics['objective']}]")
-    print(f"{job.method_name}: {', '.join(found)}, in {metrics['seconds']:.2f} s.")
-    scores = [
-        f"{name} {format_number(metrics[name])}" for name in SCORES if metrics[name] is not None
-    ]
-    if scores:
-        is_sampled = (metrics["silhouette_rows"] or n_rows) < n_rows
-        sample = f" (from a sample of {metrics['silhouette_rows']:,} rows)" if is_sampled else ""
-        print(f"Scores: {', '.join(scores)}{sample}.", flush=True)
-    return metrics
-
-
 def _write(run: Run, job: Job, folder: Path, reword: Reword) -> dict[str, Any]:
     """Write the files, and return the content of metrics.json."""
-    metrics = _write_metrics(run, job, folder, run.dataset.X.shape[0])
+    metrics = write_metrics(run, job, folder, run.dataset.X.shape[0])
     sections = locate(job.method["outputs"])(run, folder) if "outputs" in job.method else []
     if job.is_tour:
         from gpuants.report.run import write_run_page
@@ -180,28 +146,3 @@ def _write(run: Run, job: Job, folder: Path, reword: Reword) -> dict[str, Any]:
         segments = Segmentation.from_run(run, sections).rename(run.options["names"] or {})
         print(segments.write(folder, reword))
     return metrics
-
-
-def _metrics(run: Run, job: Job) -> dict[str, Any]:
-    values = fitted_values(run.estimator, job.is_tour) | run.scores
-    return {
-        "method": job.method_name,
-        "data": run.dataset.name,
-        "n_samples": run.dataset.X.shape[0],
-        "features": [str(name) for name in run.dataset.features],
-        "scale": _scale(run.dataset),
-        "seed": job.seed,
-        "device": values["device"],
-        "objective": objective_name(job, run.estimator) if "cost" in values else None,
-        **{name: values.get(name) for name in NUMBER_COLUMNS},
-        "parameters": {
-            name: _strict(value) for name, value in parameters_of(job, run.estimator).items()
-        },
-        "versions": {"python": platform.python_version()}
-        | {name: package_version(name) for name in _LIBRARIES},
-    }
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no infinity, which a Minkowski order can be."""
-    return "inf" if value == float("inf") else value

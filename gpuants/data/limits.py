@@ -28,7 +28,7 @@ class LimitError(ValueError):
     """A file may be sound, but is too large."""
 
 
-def check_memory(what: str, needed: int, advice: str = "") -> None:
+def check_free_memory(what: str, needed: int, advice: str = "") -> None:
     """Raise unless so many bytes are free."""
     if needed > _SURELY_FREE and needed > (free := free_host_memory()):
         raise LimitError(
@@ -37,12 +37,12 @@ def check_memory(what: str, needed: int, advice: str = "") -> None:
         )
 
 
-def check_table(n_rows: int, n_columns: int, text_bytes: int = 0) -> None:
+def check_table_size(n_rows: int, n_columns: int, text_bytes: int = 0) -> None:
     """Raise unless a table of this size can be held."""
     if n_columns > MAX_COLUMNS:
         raise LimitError(f"it has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
     needed = n_columns * (n_rows * _BYTES_PER_CELL + _BYTES_PER_COLUMN) + text_bytes
-    check_memory(f"its {n_rows:,} rows of {n_columns:,} columns", needed, _IN_BLOCKS)
+    check_free_memory(f"its {n_rows:,} rows of {n_columns:,} columns", needed, _IN_BLOCKS)
 
 
 def file_blocks(path: Path) -> Iterator[bytes]:
@@ -67,11 +67,11 @@ def unpacked_size(path: Path) -> int:
 
 def read_file(path: Path, *, is_text: bool, memory_per_byte: int = 2) -> bytes:
     """Return a file's content, unpacked if its name ends in .gz."""
-    check_memory("reading it", memory_per_byte * unpacked_size(path))
+    check_free_memory("reading it", memory_per_byte * unpacked_size(path))
     content, line = io.BytesIO(), 0
     for block in file_blocks(path):
         content.write(block)
-        check_memory("unpacking it", (memory_per_byte - 1) * content.tell())
+        check_free_memory("unpacking it", (memory_per_byte - 1) * content.tell())
         line = 0 if b"\n" in block or b"\r" in block else line + len(block)
         if is_text and line >= MAX_LINE_BYTES:
             raise LimitError(
@@ -85,7 +85,7 @@ def unzipped_size(content: bytes) -> int:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         size = sum(member.file_size for member in archive.infolist())
     _check_expansion(len(content), size)
-    check_memory("unpacking it", size)
+    check_free_memory("unpacking it", size)
     return size
 
 

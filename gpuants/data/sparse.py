@@ -9,7 +9,7 @@ from gpuants.data.dataset import Dataset
 from gpuants.data.limits import (
     LimitError,
     check_array_headers,
-    check_memory,
+    check_free_memory,
     read_file,
     unzipped_size,
 )
@@ -22,7 +22,7 @@ def read_sparse(path: str | Path) -> Dataset:
     path = Path(path)
     try:
         stored = _load(read_file(path, is_text=False))
-        check_memory(f"a matrix of shape {stored.shape}", _BYTES_PER_LINE * sum(stored.shape))
+        check_free_memory(f"a matrix of shape {stored.shape}", _BYTES_PER_LINE * sum(stored.shape))
     except (OSError, ValueError) as error:
         raise ValueError(f"{path}: {getattr(error, 'strerror', '') or error}") from error
     X = csr_array(stored)

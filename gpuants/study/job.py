@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from gpuants.data.dataset import Dataset
+from gpuants.data.scaling import scale
 from gpuants.study.places import METRIC, PlaceRules
 
 TABLE_LOADER = "gpuants.data.table.read_table"
@@ -209,7 +210,9 @@ def _load_sparse(job: Job) -> Dataset:
     for key, value in (job.loader_arguments | {"scale": job.scale}).items():
         if value not in (None, defaults.get(key)):
             raise ValueError(f"data.{key}={value} does not apply to a sparse .npz file")
-    return locate("gpuants.data.sparse.read_sparse")(job.data["path"])
+    from gpuants.data.sparse import read_sparse
+
+    return read_sparse(job.data["path"])
 
 
 def load_dataset(job: Job) -> Dataset:
@@ -221,7 +224,9 @@ def load_dataset(job: Job) -> Dataset:
     if _file_name(arguments).endswith((".tsp", ".tsp.gz", ".atsp")):
         if not job.is_tour:
             raise ValueError(f"{arguments['path']} is a TSPLIB file: add method=tsp")
-        return locate("gpuants.data.tsplib.read_tsplib")(arguments["path"])
+        from gpuants.data.tsplib import read_tsplib
+
+        return read_tsplib(arguments["path"])
     if _is_sparse(job.data):
         return _load_sparse(job)
     if job.takes_categories and "categorical" in defaults_of(job.data["loader"]):
@@ -238,7 +243,7 @@ def load_dataset(job: Job) -> Dataset:
         return job.place_rules.measured(dataset)
     if job.scale == "none":
         return dataset
-    return locate("gpuants.data.scaling.scale")(dataset, job.scale)
+    return scale(dataset, job.scale)
 
 
 def build_estimator(job: Job, dataset: Dataset, single_run: bool = False) -> Any:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gpuants.data.cells.numbers import looks_numeric
 from gpuants.data.cells.sheet import CATEGORIES, DATES, TEXT, Sheet
-from gpuants.data.limits import check_memory
+from gpuants.data.limits import check_free_memory
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"(?im)^[^\S\n]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{[^}}]*|\w*)")
@@ -28,7 +28,7 @@ def read_arff(text: str) -> Sheet:
     attributes = _ATTRIBUTE.findall(text, 0, start.start())
     names = [_unquote(name) for name, _ in attributes]
     declared = {i: kind for i, (_, spec) in enumerate(attributes) if (kind := _declared(spec))}
-    check_memory("parsing it", _BYTES_PER_LETTER * len(text))
+    check_free_memory("parsing it", _BYTES_PER_LETTER * len(text))
     rows, numbers = [], []
     lines = text[start.end() :].split("\n")
     for number, line in enumerate(lines, text.count("\n", 0, start.end()) + 1):

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from gpuants.data.cells.numbers import looks_numeric
 from gpuants.data.cells.sheet import HEAD_ROWS, Sheet, as_mask, blank_rows
 from gpuants.data.cells.spill import is_worth_spilling, spill_batches, spill_columns
-from gpuants.data.limits import check_table
+from gpuants.data.limits import check_table_size
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 _ENCODING_WORDS, _ENCODING_BYTES = 5000, 4096  # How much the detector sees.
@@ -58,7 +58,7 @@ def read_delimited(content: bytes, encoding: str, separator: str | None) -> Shee
         raise ValueError(f"the first {HEAD_ROWS} lines are empty" if head else "the file is empty")
     utf8 = content if encoding in ("ascii", "utf-8") else content.decode(encoding).encode()
     n_line_feeds = utf8.count(b"\n", 0, -1)
-    check_table(1 + (n_line_feeds or utf8.count(b"\r")), width)
+    check_table_size(1 + (n_line_feeds or utf8.count(b"\r")), width)
     columns = None if spaced else _parse_rectangle(utf8, width, mark)
     # The spare column shows up any later row that has too many fields.
     columns = columns or _parse(text, width + 1, mark, spaced)

@@ -17,7 +17,13 @@ from gpuants.data.cells.arff import read_arff
 from gpuants.data.cells.delimited import detect_encoding, read_delimited
 from gpuants.data.cells.sheet import CATEGORIES, DATES, ROW_LABELS, Sheet, as_mask, cell_text
 from gpuants.data.cells.spill import is_worth_spilling, spill_columns
-from gpuants.data.limits import LimitError, array_header, check_memory, check_table, read_file
+from gpuants.data.limits import (
+    LimitError,
+    array_header,
+    check_free_memory,
+    check_table_size,
+    read_file,
+)
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -136,7 +142,7 @@ def _read_parquet(content: bytes) -> Sheet:
     pa.array(pd.array([], "period[D]"))
     file = parquet.ParquetFile(pa.BufferReader(content))
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    check_table(
+    check_table_size(
         max(file.metadata.num_rows, sum(group.num_rows for group in groups)),
         len(file.schema),
         sum(group.total_byte_size for group in groups),
@@ -145,7 +151,7 @@ def _read_parquet(content: bytes) -> Sheet:
     texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
     table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=texts).read()
     table.validate(full=True)  # Arrow trusts a file's text to be UTF-8.
-    check_memory("its text", sum(map(_repeated_bytes, table.columns)))
+    check_free_memory("its text", sum(map(_repeated_bytes, table.columns)))
     return from_arrow(table.cast(file.schema_arrow) if texts else table)
 
 
@@ -160,7 +166,7 @@ def _repeated_bytes(column: pa.ChunkedArray) -> int:
 def _read_array(content: bytes) -> Sheet:
     try:
         shape, _ = array_header(io.BytesIO(content), len(content))
-        check_table(math.prod(shape[:1]), math.prod(shape[1:]))
+        check_table_size(math.prod(shape[:1]), math.prod(shape[1:]))
         array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     except LimitError:
         raise

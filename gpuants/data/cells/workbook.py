@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from gpuants.data.cells.numbers import looks_numeric
 from gpuants.data.cells.sheet import HEAD_ROWS, Sheet, cell_text
-from gpuants.data.limits import check_table, unzipped_size
+from gpuants.data.limits import check_table_size, unzipped_size
 from gpuants.memory import free_host_memory
 
 _MIN_TABLE_ROWS = 10  # A workbook's cover sheet has a few rows of numbers too.
@@ -40,7 +40,7 @@ def read_workbook(content: bytes, sheet: str | int | None) -> Sheet:
                 break
     if not best_count:
         raise ValueError(f"no numbers in {f'sheet {sheet!r}' if sheet else 'any sheet'}")
-    check_table(len(rows), len(rows[0]))
+    check_table_size(len(rows), len(rows[0]))
     columns = list(zip(*rows, strict=True))
     fractions = [any(isinstance(cell, float) and cell % 1 for cell in cells) for cells in columns]
     others = ", ".join(other for other in names if other != name)
