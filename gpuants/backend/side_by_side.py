@@ -131,10 +131,11 @@ def _name_of(twin: Dispatcher) -> str:
 
 def expect(function: object, args: tuple[object, ...]) -> None:
     """Note that `function(*args)` will be called."""
-    if isinstance(function, Dispatcher) and function.__module__.startswith("gpuants."):
-        workers = _workers(os.getpid())
-        if workers.n_started or not function.overloads:  # To find the types would slow small fits.
-            workers.add(Form.of(function, args))
+    workers, overloads = _workers(os.getpid()), getattr(function, "overloads", None)
+    # Once all is compiled, to find the arguments' types would only slow small fits.
+    may_be_missing = overloads is not None and (workers.n_started or not overloads)
+    if may_be_missing and function.__module__.startswith("gpuants."):
+        workers.add(Form.of(function, args))
 
 
 def share_out(form: Form, n_cores: int) -> None:

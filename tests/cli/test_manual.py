@@ -30,6 +30,7 @@ def _users_files(command):
     table = pd.DataFrame(np.c_[POINTS, POINTS], columns=["x", "y", "passengers", "distance"])
     table.to_csv("routes.csv", index=False)
     shutil.copy("routes.csv", "february.csv")
+    shutil.copy("routes.csv", "your_table.csv")
     shutil.copy("routes.csv", "towns.csv")
     pd.DataFrame({"lat": POINTS[:40, 0], "lon": POINTS[:40, 1], "sales": 5}).to_csv("shops.csv")
     cities = [f"{number} {x} {y}" for number, (x, y) in enumerate(100 * POINTS[:52], 1)]
