@@ -11,6 +11,7 @@ import warnings
 from pathlib import Path
 
 from benchmarks import (
+    blocks,
     clocks,
     commands,
     curves,
@@ -37,6 +38,8 @@ PARTS = {
         commands.experiments,
         vectors.vectors,
         vectors.text,
+        blocks.blocks,
+        blocks.block_peers,
         records.hard,
         records.medians,
         records.sizes,
@@ -59,6 +62,7 @@ not bundled, from the folder that --data names:
 
   vectors         It writes its own tables there, from Debian's dataset-fashion-mnist and, with
                   huggingface_hub and safetensors, from two models. They take 670 MB.
+  blocks          It and block_peers write tables of 5 GB there, which are yours to delete.
   text            text/banking77.csv.gz: Casanueva et al.'s training queries, in a column "text".
   hard, curves    kmeans_suite.csv (file, k, best, hgmeans, hgmeans_s) and records.csv (problem,
                   file, k, best, proven), with the UCI, SIPU and TSPLIB tables that they name.

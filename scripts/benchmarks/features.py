@@ -19,7 +19,7 @@ from benchmarks.output import excess, header, is_installed, rounded, row
 
 # A small size, a usual one and ten times that.
 LONG, MEDIUM, SHORT = (200, 10_000, 100_000), (200, 1000, 10_000), (50, 200, 2000)
-SPARSE = 200, 2000, 20_000
+MANY_COLUMNS = 200, 2000, 20_000  # For sparse text, and for wide tables as files.
 NARROW_AND_WIDE = data.flights, data.patches
 MAX_PEER_SECONDS = 8  # A peer is not run where its last time foretells more.
 N_SEEDS = 4  # For fit_many.
@@ -68,7 +68,7 @@ def _published(method, estimator, settings, sizes=MEDIUM, note="", **more):
 FEATURES = [
     _means(""),
     _means(", cosine", metric="cosine", tables=(data.patches,)),
-    _means(", sparse", SPARSE, tables=(data.sentences,)),
+    _means(", sparse", MANY_COLUMNS, tables=(data.sentences,)),
     _means(", weights", column="sample_weight", tables=(data.flights,)),
     _means(", balanced", MEDIUM, peers.CONSTRAINED, balance=0.1),
     _means(", demands", MEDIUM, None, column="demand", balance=0.1),
@@ -217,7 +217,7 @@ def interfaces(options):
 
 
 def _tasks(options, folder):
-    """For each task: its tables, and what turns one into our call and the peer's, if any."""
+    """Yield each task's name, sizes and tables, and what makes our call and any peer's."""
     shared = {"device": options.device, "random_state": 0}
     command = partial(_run_command, folder, options)
 
@@ -253,18 +253,20 @@ def _tasks(options, folder):
         columns = "data.weight=population", "data.demand=population"
         return [partial(command, saved(frame), *method, *columns, "route=true")]
 
-    tables = data.flight_table, data.patches
-    return [
-        ("`predict`", LONG, NARROW_AND_WIDE, partial(apply, "predict")),
-        ("`predict`", SPARSE, [data.sentences], partial(apply, "predict")),
-        ("`transform`", LONG, NARROW_AND_WIDE, partial(apply, "transform")),
-        ("`replay` of `ACOC`", MEDIUM, NARROW_AND_WIDE, replay),
-        ("`segment`, k chosen", LONG, tables, segment),
-        ("`assign`", LONG, tables, assign),
-        ("Command, k chosen", LONG, tables, run),
-        ("Command, `model=`", LONG, tables, run_model),
-        ("Command, territories with routes", MEDIUM, [data.town_table], territories),
-    ]
+    on_tables = {
+        "`segment`, k chosen": segment,
+        "`assign`": assign,
+        "Command, k chosen": run,
+        "Command, `model=`": run_model,
+    }
+    yield "`predict`", LONG, NARROW_AND_WIDE, partial(apply, "predict")
+    yield "`predict`", MANY_COLUMNS, [data.sentences], partial(apply, "predict")
+    yield "`transform`", LONG, NARROW_AND_WIDE, partial(apply, "transform")
+    yield "`replay` of `ACOC`", MEDIUM, NARROW_AND_WIDE, replay
+    for name, prepare in on_tables.items():
+        yield name, LONG, [data.flight_table], prepare
+        yield name, MANY_COLUMNS, [data.patches], prepare
+    yield "Command, territories with routes", MEDIUM, [data.town_table], territories
 
 
 def tasks(options):
