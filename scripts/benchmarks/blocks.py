@@ -40,6 +40,7 @@ def _table(folder, name, n_rows):
         else:
             patterns = PCA(N_FEATURES, random_state=0).fit_transform(data.vectors(folder, name))
             deviation = JITTER * patterns.std(axis=0)
+        folder.mkdir(parents=True, exist_ok=True)
         X = np.lib.format.open_memmap(draft, "w+", np.float32, (n_rows, N_FEATURES))
         for span in _spans(n_rows):
             noise = generator.standard_normal(X[span].shape, np.float32) * deviation

@@ -97,6 +97,7 @@ def vectors(folder, name):
         return make_blobs(200_000, 384, centers=500, cluster_std=12, random_state=0)[0].astype("f4")
     path = folder / f"{name}.npy"
     if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
         np.save(path, _fetch_vectors(name).astype(np.float32))
     return np.load(path)
 

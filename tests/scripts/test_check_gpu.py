@@ -76,3 +76,11 @@ def test_the_rehearsal_passes_on_a_bare_server(gpu, tmp_path):
     assert fit["equal_bits"]
     assert fit["cost"] == pytest.approx(fit["cpu_cost"], rel=1e-3)
     assert any("share_of_arithmetic" in kernel for kernel in fit["kernels"].values())
+
+
+def test_the_benchmarks_of_its_baselines_load_on_a_bare_server(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(HIDE_THEM)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tmp_path, ROOT)))}
+    command = [sys.executable, ROOT / "scripts/benchmark.py", "--help"]
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "acoc" in ended.stdout, ended.stderr
