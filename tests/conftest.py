@@ -12,6 +12,14 @@ from tests.emulator import cupy_on_cpu, nvrtc
 
 EMULATED_GPU = devices.Gpu(cupy_on_cpu)
 side_by_side._MAX_WORKERS = 0  # The tests keep all cores busy already.
+# With its usual monitors, an idle cluster takes an eighth of a core until the last test has ended.
+QUIET_DASK = {
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "30s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.worker.memory.monitor-interval": "30s",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def pytest_configure():
@@ -67,12 +75,17 @@ def reverse_threads(monkeypatch):
 def cluster(tmp_path_factory):
     """Two Dask workers on this machine. They are slow to start, so all tests share them."""
     distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path_factory.mktemp("dask")),
-    ) as local:
+    from dask import config
+
+    with (
+        config.set(QUIET_DASK),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path_factory.mktemp("dask")),
+        ) as local,
+    ):
         yield local
