@@ -142,7 +142,9 @@ def test_a_sweep_over_files_says_which_one_a_note_is_about(command):
     table = pd.DataFrame(np.random.default_rng(0).random((9, 2)), columns=["x", "y"])
     table.to_csv("a.csv", index=False)
     table.assign(y=table["y"].mask(table.index == 3)).to_csv("b.csv", index=False)
-    out = command("-m method=kmeans method.n_clusters=2 'data.path=glob(*.csv)'").out
+    out = command(
+        "-m method=kmeans method.n_clusters=2 data.missing=drop 'data.path=glob(*.csv)'"
+    ).out
     assert "b.csv: 1 of 9 rows" in out
     assert "\nColumns used: x, y." in out
 

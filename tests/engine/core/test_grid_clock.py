@@ -140,7 +140,7 @@ def test_one_long_walk_never_fills_a_card(method):
 def test_the_memory_estimate_is_near_the_peak(cpu, name, shape):
     rows = make_blobs(*shape, random_state=0)[0]
     model = small(WITH_GENETIC[name], max_iter=8)
-    model.fit(X)  # Loads the compiled code.
+    model.fit(rows)  # Loads all the code that this shape needs.
     data = model._prepare(model._check_input(rows))
     estimate = model._host_bytes(*shape) + model._colony_bytes(data, cpu)
     with traced_memory() as memory:
