@@ -62,6 +62,8 @@ def replay(
     X: ArrayLike,
     y: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    *,
+    demand: ArrayLike | None = None,
 ) -> Replay:
     """Fit a colony, and return a replay of its run.
 
@@ -78,6 +80,8 @@ def replay(
         True classes, which colour the objects on a grid. The ants never see them.
     sample_weight : array-like of shape (n_samples,), default=None
         How many times each row counts, for the methods that take weights.
+    demand : array-like of shape (n_samples,), default=None
+        What each row counts toward `min_size`, `max_size` and `balance`. None counts rows.
 
     Returns
     -------
@@ -93,7 +97,7 @@ def replay(
     """
     if y is not None and np.shape(y := on_host(y)) != shape_of(X)[:1]:
         raise ValueError(f"y needs one class for each row of X, got shape {np.shape(y)}")
-    return record(estimator, X, truth=y, sample_weight=sample_weight)
+    return record(estimator, X, truth=y, sample_weight=sample_weight, demand=demand)
 
 
 def is_colony(kind: object) -> bool:

@@ -44,6 +44,13 @@ def stored(path):
     return json.loads(re.search(r'application/json">(.*?)</script>', path.read_text("utf-8"))[1])
 
 
+def test_a_replay_balances_the_demands_that_it_is_given():
+    model = seeded(gpuants.AntKMeans, n_clusters=3, balance=0.05, max_iter=5)
+    demand = np.linspace(1, 9, len(X))
+    replay(model, X, demand=demand)
+    assert np.bincount(model.labels_, demand) == pytest.approx(demand.sum() / 3, rel=0.05)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_every_colony_is_replayed_and_ends_as_its_fit(name, tmp_path):
     model = seeded(getattr(gpuants, name), n_clusters=3, max_iter=70)
