@@ -179,6 +179,12 @@ def _as_frame(X, table):
     return pd.DataFrame(X).add_prefix("x")
 
 
+def _segment(*arguments, **keywords):
+    """With its rules, which are only worked out when something first needs them."""
+    segments = gpuants.segment(*arguments, **keywords)
+    return segments, segments.rules
+
+
 def _interfaces(feature, table, n, folder, options):
     """Yield the seconds of each interface that applies."""
     X, beside, model = table(n), feature.beside_rows(n), feature.make(options)
@@ -197,7 +203,7 @@ def _interfaces(feature, table, n, folder, options):
     frame = _as_frame(X, table).assign(**beside)
     reading = {name.removeprefix("sample_"): name for name in beside} | {"scale": "none"}
     is_tour = feature.estimator == "AntTSP"
-    yield None if is_tour else fastest(gpuants.segment, frame, method=model, **reading)[0]
+    yield None if is_tour else fastest(_segment, frame, method=model, **reading)[0]
     frame.to_csv(path := Path(folder, "table.csv"), index=False)
     overrides = [f"method.{name}={value}" for name, value in feature.settings.items()]
     overrides += [f"data.{name}={value}" for name, value in (reading | {"path": path}).items()]
@@ -235,11 +241,12 @@ def _tasks(options, folder):
         return [lambda: gpuants.replay(model, X).save(Path(folder, "replay.html"))]
 
     def segment(X):
-        return [partial(gpuants.segment, _as_frame(X, None), **shared)]
+        return [partial(_segment, _as_frame(X, None), **shared)]
 
     def assign(X):
         frame = _as_frame(X, None)
-        return [partial(gpuants.segment(frame[:2000], 10, **shared).assign, frame)]
+        segments, _ = _segment(frame[:2000], 10, **shared)
+        return [partial(segments.assign, frame)]
 
     def run(X):
         return [partial(command, saved(_as_frame(X, None)))]
