@@ -100,11 +100,13 @@ class _Search:
             np.unique(each.column.values[self._rows], return_inverse=True)
             for each in self._summaries
         ]
+        self._additions: dict[tuple[frozenset, float], list[_Condition]] = {}  # For one cluster.
 
     def best_rule(self, position: int) -> list[_Condition]:
         own = np.where(self._positions == position, self._weights, 0)
         if own.all():
             return []
+        self._additions.clear()
         # One row moves F1 by about half a row's share, and must not earn a condition of its own.
         price = np.clip(_MIN_GAIN_IN_ROWS / (2 * own.sum()), _MIN_GAIN, _MAX_PRICE)
         # F1 alone starts a small cluster's rule in a tail, so a second search keeps its rows.
@@ -148,13 +150,21 @@ class _Search:
         self, rule: list[_Condition], own: np.ndarray, recall_weight: float = 1
     ) -> list[_Condition]:
         """Return the best further condition by F-beta, in a list; empty if no column varies."""
-        picked = self._picked(rule)
+        key = frozenset((id(each.summary), *each[1:]) for each in rule), recall_weight
+        if key not in self._additions:
+            self._additions[key] = self._find_addition(rule, own, recall_weight)
+        return self._additions[key]
+
+    def _find_addition(
+        self, rule: list[_Condition], own: np.ndarray, recall_weight: float
+    ) -> list[_Condition]:
+        picked = np.flatnonzero(self._picked(rule))
         weights, own_total = (own[picked], self._weights[picked]), own.sum()
         best, best_score = None, 0.0
         for summary, (distinct, codes) in zip(self._summaries, self._coded, strict=True):
             sums = np.array([np.bincount(codes[picked], each, len(distinct)) for each in weights])
-            is_present = (sums[1] > 0) & ~np.isnan(distinct)
-            sums, values = sums[:, is_present], distinct[is_present]
+            present = np.flatnonzero((sums[1] > 0) & ~np.isnan(distinct))
+            sums, values = sums.take(present, axis=1), distinct[present]
             if len(values) < 2:
                 continue
             meeting = sums
