@@ -13,6 +13,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -61,6 +62,9 @@ class OutputFolder:
         """Put into one of our own sentences the names that `publish` will give the files."""
 
         def is_free(name: Path) -> bool:
+            if self._is_table(name):
+                files = self._files_in(name)
+                return files == set(self._replaceable(files))
             is_ours = str(name) in self._digests and self._is_replaceable(str(name))
             return is_ours or not (self.path / name).is_file()
 
@@ -69,9 +73,7 @@ class OutputFolder:
     def publish(self, keep_earlier: bool = False) -> None:
         """Replace all the earlier files by the staged ones. If that fails, the earlier stay."""
         kept = self._digests if keep_earlier else {}
-        earlier = [
-            name for name in self._digests if name not in kept and self._is_replaceable(name)
-        ]
+        earlier = self._replaceable(name for name in self._digests if name not in kept)
         staged = [path for path in sorted(self.staging.rglob("*")) if path.is_file()]
         names = self._choose_names(staged, set(earlier))
         digests = {names[path]: [_digest(path)] for path in staged}
@@ -99,16 +101,18 @@ class OutputFolder:
         def is_free(name: Path) -> bool:
             return name.as_posix() in freed or not os.path.lexists(self.path / name)
 
+        @cache
+        def can_enter(name: Path) -> bool:
+            if self._is_table(name):
+                return self._files_in(name) <= freed
+            return is_free(name) or (self.path / name).is_dir()
+
         names = {}
         for path in staged:
             wanted = path.relative_to(self.staging)
             name = Path()
             for part in wanted.parts[:-1]:
-                name = next(
-                    each
-                    for each in _numbered(name / part)
-                    if is_free(each) or (self.path / each).is_dir()
-                )
+                name = next(filter(can_enter, _numbered(name / part)))
             own = name / wanted.name
             name = next(
                 each
@@ -116,17 +120,38 @@ class OutputFolder:
                 if is_free(each) and (each == own or not (self.staging / each).exists())
             )
             names[path] = name.as_posix()
+            if wanted.parent.suffix == ".parquet":
+                wanted, name = wanted.parent, name.parent
             note = f"Your own {wanted} is kept, so the new one is {name}."
             if name != wanted and note not in self.notes:
                 self.notes.append(note)
         return names
 
+    def _is_table(self, name: Path) -> bool:
+        """A folder of Parquet files is read as one table, so two runs' files must never mix."""
+        return name.suffix == ".parquet" and (self.path / name).is_dir()
+
+    def _files_in(self, folder: Path) -> set[str]:
+        return {(folder / path.name).as_posix() for path in (self.path / folder).iterdir()}
+
+    def _replaceable(self, names: Iterable[str]) -> list[str]:
+        """Those that are ours. The files of a table go together or not at all."""
+        ours = [name for name in names if name in self._digests and self._is_replaceable(name)]
+        kept = {
+            table
+            for table in filter(self._is_table, {Path(name).parent for name in ours})
+            if self._is_input(self.path / table) or not self._files_in(table).issubset(ours)
+        }
+        return [name for name in ours if Path(name).parent not in kept]
+
+    def _is_input(self, path: Path) -> bool:
+        return any(each.exists() and path.samefile(each) for each in self.inputs)
+
     def _is_replaceable(self, name: str) -> bool:
         path = self.path / name
         if path.is_symlink() or not path.is_file() or ".." in Path(name).parts:
             return False
-        is_input = any(each.exists() and path.samefile(each) for each in self.inputs)
-        return not is_input and _digest(path) in self._digests[name]
+        return not self._is_input(path) and _digest(path) in self._digests[name]
 
     def _read_manifest(self) -> tuple[str | None, dict[str, list[str]]]:
         try:

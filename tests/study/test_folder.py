@@ -38,6 +38,23 @@ def test_all_of_an_earlier_run_s_files_go_and_the_user_s_stay(tmp_path):
     assert not (tmp_path / "tables").exists()
 
 
+@pytest.mark.parametrize("why", ["made", "edited", "added", "read"])
+def test_a_folder_of_parquet_files_is_kept_or_replaced_whole(tmp_path, why):
+    own = {"labels.parquet/a": "1", "labels.parquet/b": "1"}
+    if why != "made":
+        publish(tmp_path, {"labels.parquet/c": "0"})
+        assert publish(tmp_path, own) == [] and contents(tmp_path) == own
+    own |= {"edited": {"labels.parquet/a": "x"}, "added": {"labels.parquet/c": "x"}}.get(why, {})
+    write(tmp_path, own)
+    with open_folder(tmp_path, "run") as folder:
+        folder.inputs += [tmp_path / "labels.parquet"] if why == "read" else []
+        write(folder.staging, {"labels.parquet/a": "2", "labels.parquet/d": "2"})
+        assert folder.reword("labels.parquet has it") == "labels_2.parquet has it"
+        folder.publish()
+    assert contents(tmp_path) == own | {"labels_2.parquet/a": "2", "labels_2.parquet/d": "2"}
+    assert folder.notes == ["Your own labels.parquet is kept, so the new one is labels_2.parquet."]
+
+
 def test_a_file_that_the_user_made_or_edited_keeps_its_name(tmp_path):
     publish(tmp_path, {"a.csv": "1"})
     own = {"a.csv": "edited", "b.csv": "mine", "figures": "a file"}
