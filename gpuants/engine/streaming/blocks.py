@@ -1,6 +1,7 @@
 """The pass over all rows of a table that need not fit in memory."""
 
 import math
+import mmap
 import re
 import sys
 from abc import ABC, abstractmethod
@@ -144,7 +145,10 @@ def joined(blocks: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLik
     with TemporaryFile() as file:
         for block in blocks:
             file.write(np.ascontiguousarray(block, dtype).data)
-        return np.memmap(file, dtype, "r+", shape=shape)
+        file.flush()
+        values = np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
+    # joblib would send a map that np.memmap had opened by its file's name, and this has none.
+    return values.reshape(shape).view(np.memmap)
 
 
 def merge(results: Iterator[Found] | list[Found]) -> Found:

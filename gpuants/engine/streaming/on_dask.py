@@ -93,6 +93,8 @@ def _of_floats(frame: Any) -> Any:
     for name, dtype in frame.dtypes.items():
         if not pd.api.types.is_numeric_dtype(dtype):
             raise ValueError(f"column {name!r} holds {dtype}, not numbers; encode it or drop it")
+        if pd.api.types.is_complex_dtype(dtype):
+            raise ValueError(f"column {name!r} holds complex numbers; give their parts as columns")
     return frame if (frame.dtypes == np.float32).all() else frame.astype(np.float64)
 
 

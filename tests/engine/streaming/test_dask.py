@@ -188,6 +188,12 @@ def test_what_needs_all_rows_is_refused_unread(table, fit, cause):
         fit(unreadable(da.from_array(table, 5000)))
 
 
+def test_a_column_of_complex_numbers_is_refused():
+    frame = dd.from_pandas(pd.DataFrame({"a": np.arange(9), "z": np.arange(9) * 1j}), npartitions=2)
+    with pytest.raises(ValueError, match="'z' holds complex"):
+        AntKMeans(2).fit(frame)
+
+
 def test_wrong_shapes_are_refused_unread(table):
     X = unreadable(da.from_array(table, 5000))
     for wrong, message in ((X[:, 0], "rows and columns"), (X[:0], "no values"), (X[:3], "rows")):

@@ -1,5 +1,6 @@
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -91,6 +92,10 @@ def test_large_results_lie_in_a_file_and_pickle(table, mapped, monkeypatch):
     assert isinstance(distances, np.memmap)
     np.testing.assert_allclose(distances, cdist(table, model.cluster_centers_))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).labels_, distances.argmin(1))
+    labels = model.labels_
+    del model
+    [sent] = joblib.Parallel(2)([joblib.delayed(np.array)(labels)])
+    np.testing.assert_array_equal(sent, distances.argmin(1))
 
 
 def test_the_table_is_never_copied(table, mapped):
