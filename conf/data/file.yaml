@@ -9,7 +9,7 @@ weight: null     # a column of how much each row counts in the cost
 demand: null     # a column of what each row counts toward min_size, max_size and balance
 places: null     # true: latitude and longitude alone; false: as ordinary numbers; null decides
 sheet: null      # a workbook's sheet; null takes the first that has numbers
-missing: null    # drop: rows with gaps get no cluster; impute: medians; null drops up to a tenth
+missing: null    # drop: rows with gaps get no cluster; similar or impute fills them; null drops up to a tenth
 na_values: null  # more cell texts that mean "missing", as [-999,unknown]
 totals: drop     # drop: rows that add up others get no cluster; keep: every row is data
 header: null     # the row of column names, or 0 for none; null finds it

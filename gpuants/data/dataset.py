@@ -46,7 +46,7 @@ class Source:
     """The features, with the numbers first, and then every other column that can be summarised."""
     separator: str
     fill_values: np.ndarray | None
-    """What stands in for a missing value of each numeric feature, if gaps are filled."""
+    """What `fill_gaps` takes for the numeric features, if gaps are filled."""
     options: dict[str, object] = field(default_factory=dict)
     """The reading options that the user set, which a later file needs too."""
     decimals: list[str] = field(default_factory=list)

@@ -9,8 +9,10 @@ import numpy as np
 from gpuants.data.cells.files import is_workbook
 from gpuants.data.dataset import Dataset, Source
 from gpuants.data.features import listing
+from gpuants.data.gaps import MISSING_CHOICES
 from gpuants.data.model import ColumnSummary, Model
 from gpuants.data.reader import (
+    IMPUTE_HINT,
     MAX_LISTED_COLUMNS,
     UNSEEN,
     ReadOptions,
@@ -28,6 +30,7 @@ _MARGIN, _MARGIN_FOR_FEW_ROWS = 1.25, 10  # Factors beyond the fit's usual sizes
 _MAX_SCALED_DISTANCE = 3  # From the model's points.
 _MIN_SCALED_RANGE = 0.05
 _BLANK = "Blank in most rows, so check the file"
+_REFIT_HINT = " A model that is fitted with data.missing=similar fills the gaps."
 _FAR = "Far from the model's data, so check the units"
 
 
@@ -40,10 +43,13 @@ def read_later_file(model: Model, settings: Mapping[str, object]) -> Dataset:
     for option in ("columns", "exclude"):
         if settings.get(option) is not None:
             raise ValueError(f"data.{option} cannot change a model's columns: {listing(names)}")
-    check_choice("missing", settings.get("missing") or "drop", ("drop", "impute"))
-    impute = model.fill_values is not None
-    if settings.get("missing") == "impute" and not impute:
-        raise ValueError("the model has no fill values; make it with data.missing=impute")
+    check_choice("missing", settings.get("missing") or "drop", MISSING_CHOICES)
+    if model.fill_values is None and settings.get("missing") in ("similar", "impute"):
+        raise ValueError(
+            f"the model has no fill values; make it with data.missing={settings['missing']}"
+        )
+    fill_values = None if settings.get("missing") == "drop" else model.fill_values
+    missing = "drop" if fill_values is None else "impute"
     origin, path, name = locate_table(cast(TableLike, settings["path"]))
     options, kept = later_options(model, settings, path)
     as_fit = ", ".join(f"data.{option}={value}" for option, value in kept.items())
@@ -58,14 +64,14 @@ def read_later_file(model: Model, settings: Mapping[str, object]) -> Dataset:
             if not table.read_as_days(index, order) and not table.numbers[index].missing.all():
                 raise ValueError(f"column {feature!r} held dates at the fit, but does not here")
         categorical = {table.find(category.name): category for category in model.categories}
-        X, source = table.matrix(numeric, categorical, impute=impute, fill_values=model.fill_values)
+        X, source = table.matrix(numeric, categorical, missing=missing, fill_values=fill_values)
     except ValueError as error:
         how = f" (read as the model's file was, with {as_fit})" if kept else ""
         raise ValueError(f"{path or name}{how}: {error}") from error
     notes = [f"Read as the model's file was, with {as_fit}."] if kept else []
     notes += [
         f"Columns used: {listing(names, MAX_LISTED_COLUMNS)}.",
-        *table.notes,
+        *(note.replace(IMPUTE_HINT, _REFIT_HINT) for note in table.notes),
         *_changes(model, X, source),
     ]
     return Dataset(name, X, model.features, source=source, path=path, notes=notes)

@@ -17,7 +17,7 @@ from gpuants.data.limits import LimitError, read_file
 from gpuants.data.scaling import DESCRIPTIONS, PLACE_DESCRIPTIONS
 
 FORMAT = "gpuants model"
-VERSION = 3  # Version 1 has the fields up to "clusters", and 2 lacks the scaling "auto".
+VERSION = 3  # Version 1 has the fields up to "clusters", and 2 lacks "auto" and donors.
 ORDERS = {"euclidean": 2.0, "cosine": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
 _USUAL_QUANTILES = (0.1, 0.9)
 _BAND_QUANTILES = (0.2, 0.4, 0.6, 0.8)
@@ -119,6 +119,7 @@ class Model:
     """The columns of X: the numbers, and then the indicators of `categories`."""
     scaling: Scaling
     fill_values: np.ndarray | None
+    """As `fill_gaps` takes them, if gaps are filled."""
     order: float
     """Of the Minkowski distance."""
     by_angle: bool
@@ -253,12 +254,15 @@ def _checked(stored: dict) -> Model:
     _require(scaling.log_unit.min() >= 0, "log_unit", "0 or more")
 
     width = 3 if scaling.kind == "space" else len(features)
-    has_fill = stored["fill_values"] is not None
+    fill_values = None
+    if stored["fill_values"] is not None:
+        n_donors = np.shape(stored["fill_values"])[:-1][:1]
+        fill_values = numbers(stored, "fill_values", *n_donors, width=n_numbers)
     return Model(
         method=str(stored["method"]),
         features=features,
         scaling=scaling,
-        fill_values=numbers(stored, "fill_values", width=n_numbers) if has_fill else None,
+        fill_values=fill_values,
         order=float(stored["order"]),
         by_angle=stored["by_angle"],
         points=numbers(stored, "points", len(clusters), width=width),

@@ -24,13 +24,13 @@ from gpuants.data.cells.spill import release_memory
 from gpuants.data.cells.totals import find_totals
 from gpuants.data.dataset import Column, Source
 from gpuants.data.features import FILLED, listing, reason_to_leave_out
+from gpuants.data.gaps import fill_gaps, find_donors
 
 Name = str | int
 TableLike: TypeAlias = str | Path | pd.DataFrame | Sheet
 MAX_LISTED_COLUMNS = 40
 MAX_NUMBER = 1e150  # Sums of squares must not overflow.
-MAX_DROPPED_SHARE = 0.1  # Of the rows, for their gaps, unless the user asks for it.
-IMPUTE_HINT = " data.missing=impute fills the gaps."
+IMPUTE_HINT = " data.missing=similar fills the gaps."
 NOT_DATA, NAMED_LIKE_SUMMARY = "Not data, so not used", "Named like a summary"
 UNSEEN = "The model has not seen"
 _MAX_LISTED_ROWS, _MAX_LISTED_GAPS, _MAX_SHOWN_LETTERS = 5, 4, 80
@@ -221,33 +221,33 @@ class Table:
         self._date_orders[index] = dates.order
         return True
 
-    def has_many_gaps(self, numeric: list[int]) -> bool:
-        """Say whether so many rows lack one of these numbers that they should not be left out."""
+    def share_with_gaps(self, numeric: list[int]) -> float:
+        """Return the share of the rows that lack one of these numbers."""
         has_gap = np.zeros(len(self.body.row_numbers), bool)
         for index in numeric:
             has_gap |= self.numbers[index].missing
-        return bool(has_gap[self.rows].mean() > MAX_DROPPED_SHARE)
+        return float(has_gap[self.rows].mean())
 
     def matrix(
         self,
         numeric: list[int],
         categorical: Mapping[int, Category | None],
         *,
-        impute: bool,
+        missing: str,
         fill_values: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Source]:
         """Return X, of numbers and then indicators, and the record of how it was made.
 
         `categorical` has each column's levels, if a model knows them. Rows with gaps in their
-        numbers are left out, or with `impute` filled from `fill_values` or the medians.
+        numbers are left out or filled, as `missing` says. `fill_values` are a model's.
         """
-        X, rows, fill_values = self._numbers_of(numeric, impute, fill_values, bool(categorical))
+        X, rows, fill_values = self._numbers_of(numeric, missing, fill_values, bool(categorical))
         described = [
             Column(
                 self.names[index],
                 index,
                 "feature",
-                self.numbers[index].values_in(rows) if impute else X[:, place],
+                self.numbers[index].values_in(rows) if missing != "drop" else X[:, place],
                 is_date=index in self._date_orders,
                 unit=self.numbers[index].unit,
             )
@@ -288,9 +288,10 @@ class Table:
         return known, codes
 
     def _numbers_of(
-        self, chosen: list[int], impute: bool, fill_values: np.ndarray | None, has_more: bool
+        self, chosen: list[int], missing: str, fill_values: np.ndarray | None, has_more: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Return the numbers, the rows that they come from, and the values that filled gaps."""
+        impute = missing != "drop"
         if not chosen:
             return np.empty((len(self.rows), 0)), self.rows, np.empty(0) if impute else None
         for index in chosen:
@@ -313,23 +314,26 @@ class Table:
         dropped = gaps.all(axis=1) & (not has_more) if impute else gaps.any(axis=1)
         if dropped.all():
             raise ValueError(
-                f"every row has a missing value ({where}); set data.missing=impute or data.columns"
+                f"every row has a missing value ({where}); set data.missing=similar or data.columns"
             )
         if dropped.any():
+            hint = "" if impute else IMPUTE_HINT
             self.notes.append(
                 f"{dropped.sum():,} of {len(X):,} rows have missing values ({where}) and are not "
-                f"used: {self._rows(self.rows[dropped])}." + ("" if impute else IMPUTE_HINT)
+                f"used: {self._rows(self.rows[dropped])}." + hint
             )
             X, gaps = X[~dropped], gaps[~dropped]
         if impute:
             whose = "the column's median" if fill_values is None else "the model's medians"
-            fill_values = np.nanmedian(X, axis=0) if fill_values is None else fill_values
+            if fill_values is None:
+                fill_values = find_donors(X) if missing == "similar" else np.nanmedian(X, axis=0)
             if gaps.any():
+                how = f"with {whose}" if fill_values.ndim == 1 else "from similar rows"
                 self.notes.append(
                     f"{FILLED} {gaps.sum():,} missing values in {gaps.any(axis=1).sum():,} rows "
-                    f"with {whose} ({where})."
+                    f"{how} ({where})."
                 )
-            X = np.where(gaps, fill_values, X)
+            X = fill_gaps(X, fill_values)
         return X, self.rows[~dropped], fill_values
 
     def amounts(self, index: int, *, impute: bool) -> np.ndarray:
@@ -396,8 +400,8 @@ def locate_table(table: TableLike) -> tuple[Path | pd.DataFrame | Sheet, Path | 
     return path, path, path.name
 
 
-def check_choice(option: str, value: object, choices: tuple[str, str]) -> None:
-    """Raise unless an option has one of its two values."""
+def check_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+    """Raise unless an option has one of its values."""
     if value not in choices:
         raise ValueError(f"data.{option} must be {' or '.join(choices)}; got {value!r}")
 

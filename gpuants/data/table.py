@@ -12,6 +12,7 @@ from gpuants.data.cells.sheet import CATEGORIES, TEXT
 from gpuants.data.cells.spill import release_memory
 from gpuants.data.dataset import Column, Dataset, Source
 from gpuants.data.features import cautions
+from gpuants.data.gaps import MISSING_CHOICES
 from gpuants.data.places import IF_ANY
 from gpuants.data.reader import (
     Name,
@@ -24,6 +25,7 @@ from gpuants.data.reader import (
 )
 from gpuants.data.selection import Selection
 
+MAX_DROPPED_SHARE = 0.1  # Of the rows, for their gaps, unless the user asks for it.
 _MIN_ROWS_FOR_FLAGS = 10  # In fewer rows, a count can have just two values.
 
 
@@ -63,10 +65,10 @@ def read_table(
         A column of true classes, which is returned as ``truth`` and is not a feature.
     sheet : str, optional
         A workbook's sheet. By default it is the first with 10 rows of numbers, or the fullest.
-    missing : {"drop", "impute"}, optional
-        Whether to leave out the rows with gaps, or fill each gap with its column's median. By
-        default gaps are filled if over a tenth of the rows have one, but never in a place or a
-        weight.
+    missing : {"drop", "similar", "impute"}, optional
+        Whether to leave out the rows with gaps, fill each gap from similar rows, or fill it with
+        its column's median. The default is "similar" if over a tenth of the rows have a gap, or
+        with `categorical`, but a place or a weight is never filled by default.
     na_values : list, optional
         More cells that mean "missing", such as ``[-999, "unknown"]``.
     header : int, optional
@@ -133,7 +135,7 @@ def read_table(
     Columns used: sales, staff.
     Left out (text): shop.
     """
-    check_choice("missing", "drop" if missing is None else missing, ("drop", "impute"))
+    check_choice("missing", "drop" if missing is None else missing, MISSING_CHOICES)
     if places not in (None, True, False, IF_ANY):
         raise ValueError(f"data.places must be true, false, {IF_ANY} or null; got {places!r}")
     options = ReadOptions(
@@ -155,7 +157,7 @@ def read_table(
         given = {"weight": weight, "demand": demand}
         roles = {role: table.find(name) for role, name in given.items() if name is not None}
         amounts = {
-            index: table.amounts(index, impute=missing == "impute")
+            index: table.amounts(index, impute=missing in ("similar", "impute"))
             for index in dict.fromkeys(roles.values())
         }
         if as_typed := categorical and categories is False:
@@ -169,10 +171,12 @@ def read_table(
         if places is not False and not categorical:
             chosen.take_places(places, are_named=columns is not None)
         chosen.give_account()
-        impute = missing == "impute"
-        if missing is None and not chosen.has_places and table.matrix_start is None:
-            impute = table.has_many_gaps(chosen.numbers)
-        X, source = table.matrix(chosen.numbers, dict.fromkeys(chosen.categories), impute=impute)
+        if missing is None:
+            can_fill = not chosen.has_places and table.matrix_start is None
+            share = 0 if categorical else MAX_DROPPED_SHARE
+            is_filled = can_fill and table.share_with_gaps(chosen.numbers) > share
+            missing = "similar" if is_filled else "drop"
+        X, source = table.matrix(chosen.numbers, dict.fromkeys(chosen.categories), missing=missing)
         truth = None if truth_column is None else table.classes(truth_column, source.used_rows)
     except ValueError as error:
         raise ValueError(f"{file or name}: {error}") from error

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuants.data.dataset import Scaling, Source
+from gpuants.data.gaps import fill_gaps
 from gpuants.data.model import ORDERS, Model, Rule, summarise_columns
 from gpuants.report.run_figures import rows_of_every_cluster
 from gpuants.report.segments.profiles import Profiles
@@ -119,9 +120,8 @@ def _with_indicators(source: Source) -> tuple[np.ndarray, list[str]]:
     n_numbers = len(source.features) - len(source.categories)
     numbers, coded = source.features[:n_numbers], source.features[n_numbers:]
     blocks, names = [column.values for column in numbers], [column.name for column in numbers]
-    if source.fill_values is not None:
-        pairs = zip(blocks, source.fill_values, strict=True)
-        blocks = [np.nan_to_num(values, nan=fill) for values, fill in pairs]
+    if blocks and source.fill_values is not None:
+        blocks = [fill_gaps(np.column_stack(blocks), source.fill_values)]
     for category, column in zip(source.categories, coded, strict=True):
         blocks.append(category.indicators(column.values))
         names += category.features

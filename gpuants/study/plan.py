@@ -39,6 +39,7 @@ _FORMER_READINGS = (
     {"scale": "standard"},
     {"missing": "drop"},
     {"scale": "standard", "missing": "drop"},
+    {"missing": "impute"},
 )
 
 
@@ -105,12 +106,13 @@ class Planner:
 
     def read_as_stored(self, runs: list[PlannedRun], store: Store) -> list[PlannedRun]:
         """The runs under a file's former defaults, if the folder has them so."""
-        unknown = store.records.keys() - {run.key for run in runs}
-        for settings in _FORMER_READINGS if unknown else ():
-            former = [self._replanned(run, settings) for run in runs]
-            if unknown & {run.key for run in former}:
-                return former
-        return runs
+        best = runs
+        for settings in _FORMER_READINGS:
+            if unknown := store.records.keys() - {run.key for run in best}:
+                former = [self._replanned(run, settings) for run in runs]
+                if len(store.records.keys() - {run.key for run in former}) < len(unknown):
+                    best = former
+        return best
 
     def _replanned(self, run: PlannedRun, settings: dict[str, str]) -> PlannedRun:
         """The run with these `data` settings, wherever it left them to a default that differs."""

@@ -136,11 +136,12 @@ def test_a_sweep_with_many_gaps_keeps_the_rows_that_it_was_stored_with(command):
     amounts = np.random.default_rng(0).lognormal(size=(300, 2))
     amounts[::4, 0] = np.nan
     pd.DataFrame(amounts, columns=["spend", "visits"]).to_csv("shop.csv", index=False)
-    sweep = "-m data.path=shop.csv method=kmeans method.n_clusters=3 hydra.sweep.dir=out"
+    pd.read_csv("shop.csv").dropna()[1:].to_csv("full.csv", index=False)
+    sweep = "-m data.path=shop.csv,full.csv method=kmeans method.n_clusters=3 hydra.sweep.dir=out"
     command(f"{sweep} data.scale=standard data.missing=drop seed=0")
     grown = command(f"{sweep} seed=0,1")
-    assert "1 already done, 1 to run" in grown.out
-    assert grown.table["overrides"].str.contains("data.missing=drop").all()
+    assert "2 already done, 2 to run" in grown.out
+    assert grown.table["overrides"].str.contains("data.missing=drop").sum() == 2
 
 
 def test_a_moons_sweep_keeps_the_k_medoids_that_it_was_stored_with(command):

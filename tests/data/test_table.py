@@ -249,7 +249,7 @@ def test_text_columns_can_be_categories(read):
         ("a,b\n", {}, "no rows"),
         ("a,b\nx,y\nz,w\n", {}, r"no numeric column.*\(text\): a, b"),
         ("a,b\n1,2\n3,4\n", {"columns": ["c"]}, "no column 'c'; the columns are a, b"),
-        ("a,b\n1,2\n3,4\n", {"missing": "zero"}, "drop or impute"),
+        ("a,b\n1,2\n3,4\n", {"missing": "zero"}, "drop or similar or impute"),
         ("a,b\n1,2\n3,4\n", {"sheet": "one"}, "needs a workbook"),
         ("a,b\n1,2\n3,4\n", {"encoding": "latin-99"}, "unknown encoding"),
         *[
@@ -268,8 +268,9 @@ def test_gaps_cost_at_most_a_tenth_of_the_rows(read, n_gaps, n_used):
     X = np.random.default_rng(0).normal(size=(100, 3))
     X[np.arange(n_gaps), np.arange(n_gaps) % 3] = np.nan
     table = pd.DataFrame(X, columns=list("abc"))
-    expected = table.fillna(table.median()) if n_used == 100 else table.dropna()
-    np.testing.assert_allclose(read(table).X, expected)
+    kept, found = X[len(X) - n_used :], read(table).X
+    assert np.isfinite(found).all()
+    np.testing.assert_allclose(np.where(np.isnan(kept), np.nan, found), kept)
 
 
 def test_a_missing_place_is_never_filled(read):

@@ -15,6 +15,7 @@ from gpuants.data.cells.numbers import Numbers, read_numbers
 from gpuants.data.cells.sheet import is_blank
 from gpuants.data.cells.totals import find_totals, named_like_totals
 from gpuants.data.dataset import Column, Dataset, Source
+from gpuants.data.gaps import fill_gaps
 from gpuants.data.large.outline import Outline, unchecked_total
 from gpuants.data.large.pieces import Part
 from gpuants.data.reader import NOT_DATA, ReadOptions
@@ -111,7 +112,8 @@ class Recipe:
         else:
             is_dropped = gaps.all(axis=0) & (not self.categories)
             is_filled = is_used & gaps.any(axis=0) & ~is_dropped
-            remarks["With gaps, which got medians"] = np.flatnonzero(is_filled)
+            how = "got medians" if self.fill_values.ndim == 1 else "were filled from similar rows"
+            remarks[f"With gaps, which {how}"] = np.flatnonzero(is_filled)
         remarks["With missing values, so not used"] = np.flatnonzero(is_used & is_dropped)
         places = np.flatnonzero(is_used & ~is_dropped)
         found = {text: part.row_numbers[rows] for text, rows in remarks.items() if len(rows)}
@@ -122,7 +124,7 @@ class Recipe:
         """Return X in the original units: the numbers, and then the categories' indicators."""
         X = values[: self.n_numbers].T
         if self.fill_values is not None:
-            X = np.where(np.isnan(X), self.fill_values, X)
+            X = fill_gaps(X, self.fill_values)
         coded = zip(self.categories, values[self.n_numbers :], strict=False)
         indicators = [category.indicators(codes.astype(int)) for category, codes in coded]
         return np.ascontiguousarray(np.hstack([X, *indicators]) if indicators else X)
