@@ -25,7 +25,7 @@ _DATE = re.compile(
     r"(0[1-9]|1[0-2])[./](19|20)\d\d|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 )
 _CODES = "Used as numbers, but they look like codes for missing"
-SKEWED = "Heavily skewed"
+SKEWED, SKEW_HINT = "Heavily skewed", " (data.scale=auto evens out long tails)"
 UNLINKED = "No column is linked to another, so any groups will be arbitrary."
 FILLED = "Filled"
 CAUTIONS = (_CODES, FILLED, SKEWED, UNLINKED)
@@ -102,7 +102,7 @@ def cautions(X: np.ndarray, names: list[str], flags: Collection[int]) -> list[st
     if pairs:
         lines.append(f"Near-duplicates, which count twice: {listing(pairs)}.")
     if skewed:
-        lines.append(f"{SKEWED} (data.scale=auto evens out long tails): {listing(skewed)}.")
+        lines.append(f"{SKEWED}{SKEW_HINT}: {listing(skewed)}.")
     return lines
 
 

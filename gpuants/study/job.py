@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from gpuants.data.dataset import Dataset
+from gpuants.data.features import SKEW_HINT
 from gpuants.data.scaling import scale
 from gpuants.study.places import METRIC, PlaceRules
 
@@ -241,6 +242,8 @@ def load_dataset(job: Job) -> Dataset:
     dataset = locate(job.data["loader"])(**arguments)
     if dataset.has_places or job.method.get("metric") == METRIC:
         return job.place_rules.measured(dataset)
+    if job.takes_numbers_as_given:  # Scaling would change what the rows mean.
+        dataset = replace(dataset, notes=[note.replace(SKEW_HINT, "") for note in dataset.notes])
     if job.scale == "none":
         return dataset
     return scale(dataset, job.scale)

@@ -210,3 +210,11 @@ def test_one_cluster_has_no_rule():
     segments = gpuants.segment(pd.DataFrame({"spend": np.sqrt(np.arange(30))}), n_clusters=1)
     assert segments.rules.empty
     assert " if " not in str(segments)
+
+
+@pytest.mark.parametrize(("metric", "is_suggested"), [("euclidean", True), ("cosine", False)])
+def test_logarithms_are_not_suggested_for_directions(metric, is_suggested):
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(200, 2)), columns=["a", "b"])
+    found = gpuants.segment(table, method=AntKMedoids(2, metric=metric), scale="none")
+    (note,) = (note for note in found.notes if note.startswith("Heavily skewed"))
+    assert ("data.scale=auto" in note) == is_suggested
