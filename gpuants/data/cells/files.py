@@ -17,6 +17,7 @@ from gpuants.data.cells.arff import read_arff
 from gpuants.data.cells.delimited import detect_encoding, read_delimited
 from gpuants.data.cells.sheet import CATEGORIES, DATES, ROW_LABELS, Sheet, as_mask, cell_text
 from gpuants.data.cells.spill import is_worth_spilling, spill_columns
+from gpuants.data.cells.vectors import spread_vectors, spread_width, vector_widths
 from gpuants.data.limits import (
     LimitError,
     array_header,
@@ -152,7 +153,10 @@ def _read_parquet(content: bytes) -> Sheet:
     table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=texts).read()
     table.validate(full=True)  # Arrow trusts a file's text to be UTF-8.
     check_free_memory("its text", sum(map(_repeated_bytes, table.columns)))
-    return from_arrow(table.cast(file.schema_arrow) if texts else table)
+    table = table.cast(file.schema_arrow) if texts else table
+    if widths := vector_widths(table):
+        check_table_size(len(table), spread_width(table.num_columns, widths))
+    return from_arrow(spread_vectors(table, widths))
 
 
 def _repeated_bytes(column: pa.ChunkedArray) -> int:

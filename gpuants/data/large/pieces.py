@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -23,6 +23,7 @@ from gpuants.data.cells.delimited import SEPARATORS, detect_encoding, read_delim
 from gpuants.data.cells.files import as_text, ending_of, from_arrow, is_workbook
 from gpuants.data.cells.layout import find_body
 from gpuants.data.cells.sheet import HEAD_ROWS, Sheet
+from gpuants.data.cells.vectors import is_number_list, spread_vectors, spread_width, vector_widths
 from gpuants.data.limits import array_header, file_blocks, unpacked_size
 from gpuants.data.reader import ReadOptions
 
@@ -88,7 +89,10 @@ def bytes_to_read_whole(path: Path) -> int:
     try:
         if ending_of(path) in _PARQUET:
             table = pa.dataset.dataset(path)
-            return _MEMORY_PER_CELL * table.count_rows() * len(table.schema)
+            width = spread_width(
+                len(table.schema), _vector_widths(table.get_fragments(), table.schema)
+            )
+            return _MEMORY_PER_CELL * table.count_rows() * width
         if ending_of(path) == ".npy":
             with path.open("rb") as file:
                 return _MEMORY_PER_CELL * math.prod(array_header(file, path.stat().st_size)[0])
@@ -131,6 +135,7 @@ class _RowGroup(Piece):
     schema: pa.Schema
     first_row: int
     height: int
+    widths: dict[int, int]  # By position, of the columns that hold vectors.
 
     def parts(self) -> Iterator[Part]:
         """The fragment's own batches would hold the whole group, which can be the whole file."""
@@ -140,7 +145,8 @@ class _RowGroup(Piece):
         with parquet.ParquetFile(fragment.path, **reading) as file:
             for batch in file.iter_batches(self.height, [fragment.row_groups[0].id]):
                 columns = [_column(batch, each, keys.get(each.name)) for each in self.schema]
-                yield Part(pa.table(columns, schema=self.schema), first + np.arange(len(batch)))
+                cells = spread_vectors(pa.table(columns, schema=self.schema), self.widths)
+                yield Part(cells, first + np.arange(len(batch)))
                 first += len(batch)
 
 
@@ -158,12 +164,28 @@ def _cut_parquet(path: Path) -> LargeFile:
     schemas = [table.schema, *(file.physical_schema for file in files)]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     pieces: list[Piece] = []
-    n_rows, height = 0, math.ceil(PART_CELLS / max(1, len(schema)))
+    widths = _vector_widths(files, schema)
+    n_columns = spread_width(len(schema), widths)
+    n_rows, height = 0, math.ceil(PART_CELLS / max(1, n_columns))
     for group in (group for file in files for group in file.split_by_row_group()):
         if count := group.row_groups[0].num_rows:
-            pieces.append(_RowGroup(group, schema, n_rows + 1, height))
+            pieces.append(_RowGroup(group, schema, n_rows + 1, height, widths))
             n_rows += count
-    return LargeFile("parquet", pieces, (n_rows, len(schema)))
+    return LargeFile("parquet", pieces, (n_rows, n_columns))
+
+
+def _vector_widths(
+    files: Iterable[pa.dataset.ParquetFileFragment], schema: pa.Schema
+) -> dict[int, int]:
+    """The first rows decide which columns hold vectors."""
+    for fragment in files if any(map(is_number_list, schema.types)) else ():
+        with parquet.ParquetFile(
+            fragment.path, buffer_size=_BUFFER_BYTES, pre_buffer=False
+        ) as file:
+            for batch in file.iter_batches(HEAD_ROWS):
+                columns = [_column(batch, each, None) for each in schema]
+                return vector_widths(pa.table(columns, schema.names))
+    return {}
 
 
 @dataclass(frozen=True)

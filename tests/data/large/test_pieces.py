@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from gpuants.data.large import pieces
 from gpuants.data.large.recipe import Recipe
@@ -112,3 +113,18 @@ def test_a_later_unit_is_refused(tmp_path, monkeypatch):
     path.write_text(start + "".join(f"{n}.5 mi,{n % 7}\n" for n in ROWS))
     with pytest.raises(ValueError, match="is not a number like the others"):
         read_in_parts(path, sample, ReadOptions())
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.list_(pa.float64()), pa.large_list(pa.float32()), pa.list_(pa.float16(), 3)]
+)
+def test_lists_of_numbers_are_features_whole_and_in_parts(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(pieces, "PART_CELLS", 100)
+    X, path = np.random.default_rng(0).integers(-99, 99, (120, 3)) / 8, tmp_path / "table.parquet"
+    rows = X.tolist() if pa.types.is_fixed_size_list(kind) else [*X.tolist(), None]
+    ragged = [[1.5] * (row % 3) for row in range(len(rows))]
+    parquet.write_table(pa.table({"ragged": ragged, "emb": pa.array(rows).cast(kind)}), path, 50)
+    whole = read_table(path)
+    assert whole.features == ["emb_1", "emb_2", "emb_3"]
+    np.testing.assert_array_equal(whole.X, X)
+    np.testing.assert_array_equal(read_in_parts(path, whole, ReadOptions())[0], X)
