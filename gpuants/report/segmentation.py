@@ -83,7 +83,9 @@ def segment(
     ['spend at most 50', 'spend over 50']
     """
     if not isinstance(table, pd.DataFrame | str | Path):
-        raise ValueError(f"table must be a DataFrame or a path, got {type(table).__name__}")
+        library = type(table).__module__.partition(".")[0]  # Dask and Polars have DataFrames too.
+        kind = f"{library}.{type(table).__name__}".removeprefix("builtins.")
+        raise ValueError(f"table must be a pandas DataFrame or a path, got {kind}")
     _check_options(options, "segment")
     if method is not None and n_clusters != "auto":
         raise ValueError("with method=, give the number of clusters to the method itself")

@@ -163,7 +163,8 @@ def test_another_method_is_copied_and_used():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"table": [[1, 2]]}, "DataFrame or a path"),
+        ({"table": [[1, 2]]}, "pandas DataFrame or a path, got list"),
+        ({"table": TABLE.to_numpy()}, "got numpy.ndarray"),
         ({"table": TABLE[:0]}, "no rows"),
         ({"table": TABLE, "exclud": "plan"}, "did you mean exclude"),
         ({"table": TABLE, "method": "kmeans"}, "must be a clusterer"),
