@@ -90,7 +90,8 @@ def run_large(request: Request, job: Job, command: str, folder: Path, reword: Re
     if job is not asked:
         print("On blocks, method=auto is ant_kmeans: it chooses k, and finds round clusters.")
     reading = ReadOptions.from_settings(job.loader_arguments)
-    reader = Reader(_path_of(job), reading, partial(read_for_fit, job), job.seed)
+    is_filled = job.loader_arguments.get("missing") in ("similar", "impute")  # Never by default.
+    reader = Reader(_path_of(job), reading, partial(read_for_fit, job), job.seed, is_filled)
     with _large_table(request, reader, folder) as table:
         sample = scaled_as_all_rows(table.sample, table.moments)
         size = f"{table.n_used:,} rows x {len(sample.features)} features"

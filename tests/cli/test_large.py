@@ -114,6 +114,11 @@ def test_weights_count_here_and_on_a_cluster(command, shops, cluster):
         X, weights = labels.dropna()[["sales", "staff"]], labels.dropna()["visits"]
         best = AntKMeans(3, random_state=0).fit(X, sample_weight=weights).cost_
         assert read_json(folder / "metrics.json")["cost"] == pytest.approx(best, rel=1e-3)
+    shops.loc[1::5, "staff"] = np.nan  # So many gaps are filled by default, but never a weight.
+    shops.drop(columns="note").to_csv("shops.csv", index=False)
+    for options, unused in (("", [3]), ("data.missing=impute", [])):
+        labels = pd.read_csv(command(f"{line} stream=true {options}").folder / "labels.csv")
+        assert labels.index[labels["cluster"].isna()].tolist() == unused
     shops.loc[5000, "visits"] = -1
     shops.to_csv("shops.csv", index=False)
     error = command(f"{line} stream=true", status=1).err

@@ -45,6 +45,7 @@ class Recipe:
     separator: str
     weight: Column | None
     """Its one value is the sample's median."""
+    fills_weights: bool = False
     numeric: list[int] = field(default_factory=list)
     """In a text file, the positions of the columns that are mostly numbers."""
     totals: np.ndarray = field(default_factory=lambda: np.empty(0, int))
@@ -90,9 +91,9 @@ class Recipe:
         if self.weight is not None:
             weights = self._weights(part, self.weight, numbers[self.weight.position], is_used)
             lacks_weight = is_used & np.isnan(weights)
-            outcome = "so not used" if self.fill_values is None else "which got the sample's median"
+            outcome = "which got the sample's median" if self.fills_weights else "so not used"
             remarks[f"With no {self.weight.name}, {outcome}"] = np.flatnonzero(lacks_weight)
-            if self.fill_values is None:
+            if not self.fills_weights:
                 is_used &= ~lacks_weight
             weights = np.where(lacks_weight, self.weight.values, weights)
         values = np.empty((len(self.columns), len(is_used)))

@@ -32,6 +32,7 @@ class Reader(NamedTuple):
     options: ReadOptions
     read: Callable[[Sheet], Dataset]
     seed: int
+    fills_weights: bool = False
 
 
 class Stored(NamedTuple):
@@ -122,7 +123,8 @@ class LargeTable:
     def _read(self, totals: np.ndarray) -> tuple[Dataset, _Survey]:
         """Read the sample, and then all rows in the same way."""
         sample = self._reader.read(self.sheet_of(self.sampled))
-        self.recipe = replace(Recipe.of(sample, self._reader.options), totals=totals)
+        recipe = Recipe.of(sample, self._reader.options)
+        self.recipe = replace(recipe, totals=totals, fills_weights=self._reader.fills_weights)
         store, self.stored = partial(_store, self.recipe, self.scratch), list[Stored]()
         survey = _Survey(None, None, Remarks({}))
         for stored, own in self.map("Reading", store, list(enumerate(self.file.pieces))):
