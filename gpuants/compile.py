@@ -13,7 +13,6 @@ import joblib
 import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_moons
 
 import gpuants
 from gpuants.backend.compile_cache import cache_folder, can_write_cache
@@ -21,7 +20,8 @@ from gpuants.backend.jit import LOGGER
 from gpuants.backend.parallel import core_count
 from gpuants.ops.kmeans.sums import sum_clusters
 
-_NARROW = 10 * make_moons(120, noise=0.05, random_state=0)[0] + 20
+_ANGLES = np.arange(120.0)
+_NARROW = 20 + np.resize([[3], [10]], (120, 1)) * np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]  # Rings.
 _WIDE = np.random.default_rng(0).uniform(1, 100, (120, 256))
 _SPARSE = hstack([csr_array(_WIDE), csr_array((120, 50_000))], format="csr")
 _MATRIX = cdist(_NARROW, _NARROW)
@@ -40,6 +40,11 @@ def _fit(name: str, X: Any, demand: np.ndarray | None = None, /, **settings: Any
             getattr(model, method)(X)
 
 
+def fit_briefly(name: str, metric: str | None, n_features: int) -> None:
+    """What a worker does to compile one of a sweep's later methods."""
+    _fit(name, _WIDE[:, :n_features], **({"metric": metric} if metric else {}))
+
+
 def _kmeans() -> None:
     for X in (_NARROW, _WIDE, _SPARSE):
         for dtype in (np.float64, np.float32):
@@ -54,8 +59,10 @@ def _kmeans() -> None:
 
 def _labelling_ants() -> None:
     for metric in _METRICS:
-        for settings in ({"mutation_rate": 0.1}, {"update": "online"}, {"objective": "silhouette"}):
+        for settings in ({"mutation_rate": 0.1}, {"update": "online"}):
             _fit("ACOC", _NARROW, **settings, **metric)
+        for objective in ("silhouette", "davies_bouldin"):
+            _fit("ACOC", _NARROW, objective=objective, **metric)
         _fit("MACOC", _NARROW, **metric)
     _fit("MACOC", _NARROW, metric="path")
     _fit("Shelokar", _NARROW)

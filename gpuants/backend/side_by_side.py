@@ -1,15 +1,18 @@
 """Compiling several twins at once, in other processes, since numba compiles one at a time.
 
 A search binds all its steps before it calls the first. When one of them is missing from the disk
-cache, workers compile the others into it. A worker that fails only leaves its twin to this process.
+cache, workers compile the others into it. They also rehearse the job's later stages on tiny
+tables. A worker that fails only leaves its twins to this process.
 """
 
+import atexit
 import gc
 import os
 import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import cache
 from pkgutil import resolve_name
@@ -44,26 +47,31 @@ class Form(NamedTuple):
         return self.twin._cache.code_size
 
 
+class _Call(NamedTuple):
+    function: str  # As "module:name".
+    args: tuple[object, ...]
+
+
 class _Workers:
     def __init__(self) -> None:
         self.n_started = 0
-        self._max_workers = 0
         self._waiting: set[Form] = set()
         self._in_hand: set[Form] = set()
         self._changed = threading.Condition()
-
-    def add(self, form: Form) -> None:
-        with self._changed:
-            self._waiting.add(form)
-            if self.n_started:
-                self._start_more()
-            self._changed.notify_all()
+        # Workers see these only once a twin is missing, or they would take the one that is called.
+        self.expected: set[Form] = set()
+        self.rehearsals: dict[_Call, bool] = {}  # And whether each is still to do.
 
     def wait_for(self, form: Form, max_workers: int) -> None:
         with self._changed:
-            self._waiting.discard(form)
-            self._max_workers = max_workers
-            self._start_more()
+            expected, self.expected = self.expected, set()
+            self._waiting = (self._waiting | expected) - {form}
+            n_tasks = len(self._waiting) + sum(self.rehearsals.copy().values())
+            # One starts even if no twin waits yet, so that it has done its imports when one does.
+            while self.n_started < min(max_workers, max(n_tasks, 1)):
+                self.n_started += 1
+                threading.Thread(target=self._keep_a_worker_busy, daemon=True).start()
+            self._changed.notify_all()
         while True:
             with self._changed:
                 if form not in self._in_hand:
@@ -79,23 +87,32 @@ class _Workers:
         self._waiting -= {form}
         return form
 
-    def _start_more(self) -> None:
-        # One starts even if no twin waits yet, so that it has done its imports when one does.
-        while self.n_started < min(self._max_workers, max(len(self._waiting), 1)):
-            self.n_started += 1
-            threading.Thread(target=self._keep_a_worker_busy, daemon=True).start()
+    def _next_call(self) -> tuple[_Call, Form | None] | None:
+        """The last rehearsal comes first, so that the workers and the job meet in the middle."""
+        for call, is_to_do in reversed(self.rehearsals.copy().items()):
+            if is_to_do:
+                self.rehearsals[call] = False
+                return call, None
+        if (form := self._take(largest=True)) is None:
+            return None
+        self._in_hand.add(form)
+        name = f"{form.twin.__module__}:{form.twin.__qualname__}.compile"
+        return _Call(name, (form.signature,)), form
 
     def _keep_a_worker_busy(self) -> None:
         command = [sys.executable, "-P", "-m", __name__]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        path = os.pathsep.join(map(str, sys.path))
+        environment = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
         pipes = subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL
         try:
             with (
                 suppress(OSError),
                 subprocess.Popen(command, -1, None, *pipes, env=environment) as worker,
             ):
+                atexit.register(worker.kill)
                 self._feed(worker)
                 worker.kill()
+                atexit.unregister(worker.kill)
         finally:
             with self._changed:
                 self.n_started -= 1
@@ -105,17 +122,16 @@ class _Workers:
         is_alive = worker.stdout.readline()
         while is_alive:
             with self._changed:
-                form = self._changed.wait_for(lambda: self._take(largest=True), _IDLE_SECONDS)
-                if form is None:
+                if (task := self._changed.wait_for(self._next_call, _IDLE_SECONDS)) is None:
                     return
-                self._in_hand.add(form)
+            call, form = task
             try:
-                pickle.dump((_name_of(form.twin), form.signature), worker.stdin)
+                pickle.dump(tuple(call), worker.stdin)
                 worker.stdin.flush()
                 is_alive = worker.stdout.readline()
             finally:
                 with self._changed:
-                    self._in_hand.remove(form)
+                    self._in_hand -= {form}
                     self._changed.notify_all()
 
 
@@ -125,17 +141,21 @@ def _workers(process: int) -> _Workers:
     return _Workers()
 
 
-def _name_of(twin: Dispatcher) -> str:
-    return f"{twin.__module__}:{twin.__qualname__}"
-
-
 def expect(function: object, args: tuple[object, ...]) -> None:
     """Note that `function(*args)` will be called."""
     workers, overloads = _workers(os.getpid()), getattr(function, "overloads", None)
     # Once all is compiled, to find the arguments' types would only slow small fits.
     may_be_missing = overloads is not None and (workers.n_started or not overloads)
     if may_be_missing and function.__module__.startswith("gpuants."):
-        workers.add(Form.of(function, args))
+        workers.expected.add(Form.of(function, args))
+
+
+def rehearse(function: str, *args: Hashable) -> None:
+    """Note a quick call, of "module:name", that compiles what a later stage of the job needs.
+
+    A worker makes it once, and only if something has to be compiled.
+    """
+    _workers(os.getpid()).rehearsals.setdefault(_Call(function, args), True)
 
 
 def share_out(form: Form, n_cores: int) -> None:
@@ -150,8 +170,9 @@ def _serve() -> None:
     cpu_target.target_context.refresh()  # This imports the rest of numba.
     while True:
         print(flush=True)
-        name, signature = pickle.load(sys.stdin.buffer)
-        resolve_name(name).compile(signature)
+        function, args = pickle.load(sys.stdin.buffer)
+        with suppress(Exception):  # The job itself will meet any real fault, and report it.
+            resolve_name(function)(*args)
 
 
 if __name__ == "__main__":

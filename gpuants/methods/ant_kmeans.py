@@ -42,6 +42,7 @@ from gpuants.engine.select_k.set_aside import SetAside
 from gpuants.engine.sizes.centres import MeanCentres
 from gpuants.engine.streaming.centres import StreamedMeans
 from gpuants.engine.streaming.new_rows import by_blocks
+from gpuants.ops.distances.assignment import expect_assignment
 from gpuants.ops.distances.space import check_enough_rows
 from gpuants.ops.kmeans.neighbours import plan_neighbours
 from gpuants.ops.kmeans.relocate import plan_ants
@@ -311,6 +312,7 @@ class AntKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 def _search_apart(batch: Batch[AntKMeans, Any]) -> Search[list[Means]]:
     """On a small table each ant repairs a copy of its own, so every try is costed exactly."""
     device, X = batch.device, np.asarray(on_host(batch.data), np.float64)
+    expect_assignment(X.shape[1])
     alone = [batch.colony(c) for c in range(len(batch))]
     tables = [Rows(X, None if own.weights is None else own.weights[0]) for own in alone]
     n_weightings = 1 if batch.weights is None else len(batch.weights)

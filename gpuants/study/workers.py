@@ -11,8 +11,10 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NamedTuple, cast
 
+import gpuants
 from gpuants.backend.device import gpu_count, gpu_is_broken
 from gpuants.backend.parallel import core_count
+from gpuants.backend.side_by_side import rehearse
 from gpuants.study.execute import Failures, Watcher, run_batch
 from gpuants.study.plan import RunBatch
 
@@ -31,12 +33,24 @@ def worker_environments(device: str, n_workers: int | None) -> list[dict[str, st
     return [threads | {"CUDA_VISIBLE_DEVICES": cards[each % n_cards]} for each in range(n_workers)]
 
 
+def _rehearse_later_methods(batches: Sequence[RunBatch]) -> None:
+    def method_of(batch: RunBatch) -> tuple[str, str | None, int]:
+        method = batch.runs[0].job.method
+        metric = method.get("metric") if isinstance(method.get("metric"), str) else None
+        return method["estimator"].rpartition(".")[2], metric, batch.dataset.X.shape[1]
+
+    for method in list(dict.fromkeys(map(method_of, batches)))[1:]:
+        if method[0] in gpuants.__all__:
+            rehearse("gpuants.compile:fit_briefly", *method)
+
+
 def run_batches(
     batches: Sequence[RunBatch], folder: Path, environments: list[dict[str, str]], watcher: Watcher
 ) -> Failures:
     """A lasting CUDA fault fails only its own batch: a fresh process takes over the rest."""
     if min(len(environments), len(batches)) > 1:
         return _run_in_workers(batches, folder, environments[: len(batches)], watcher)
+    _rehearse_later_methods(batches)
     failures: Failures = {}
     for position, batch in enumerate(batches):
         watcher.started(batch.runs)

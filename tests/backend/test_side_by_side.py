@@ -25,6 +25,18 @@ def twins(tmp_path, monkeypatch):
     return workers, *(jit._Twin(twin.py_func, {}, twin.targetoptions) for twin in old)
 
 
+def test_a_worker_rehearses_once_and_outlives_a_rehearsal_that_fails(twins, tmp_path):
+    workers, copy_among, _ = twins
+    for _ in range(2):
+        side_by_side.rehearse("os:mkdir", str(tmp_path / "made"))
+    side_by_side.rehearse("os:rmdir", str(tmp_path / "made"))  # The last comes first.
+    assert not workers.n_started
+    copy_among(0, 1, np.ones((1, 1)), np.arange(1), np.ones((1, 1)))
+    while workers.n_started:
+        time.sleep(0.05)
+    assert (tmp_path / "made").is_dir() and list(workers.rehearsals.values()) == [False, False]
+
+
 @pytest.mark.parametrize("worker_starts", [True, False])
 def test_a_bound_twin_is_compiled_by_a_worker_or_else_here(
     twins, worker_starts, monkeypatch, caplog

@@ -73,9 +73,9 @@ def plan_costs(
         )
     else:
         nanoseconds = ants.centres.size * parts.shape[2] + parts.size
-        combining = parallel_for(
-            _costs, ants.costs.size, nanoseconds, (space, colonies, code, *arrays)
-        )
+        is_index = code in (DAVIES_BOULDIN, CALINSKI_HARABASZ)
+        args = space, colonies, code, middles if is_index else None, *arrays[1:]
+        combining = parallel_for(_costs, ants.costs.size, nanoseconds, args)
     return in_order(*steps, summing, combining)
 
 
@@ -124,7 +124,7 @@ def _costs(
     space: DeviceSpace,
     colonies: np.ndarray,
     objective: int,
-    middles: np.ndarray,
+    middles: np.ndarray | None,  # With None, numba compiles neither of the two indices.
     parts: np.ndarray,
     all_centres: np.ndarray,
     all_sizes: np.ndarray,
@@ -147,6 +147,8 @@ def _costs(
             cost /= weight
         elif objective == SILHOUETTE:
             cost = max(0.0, 1 - cost / weight)
+        elif middles is None:
+            pass
         elif objective == DAVIES_BOULDIN:
             for j in range(k):
                 scatters[j] = parts[c, ant, j].sum() / sizes[j]
@@ -158,7 +160,7 @@ def _costs(
                     ratio = where(other == j, 0, (load(scatters, other) + scatters[j]) / apart)
                     worst = max(worst, lane_max(where(apart > 0, ratio, 0)))
                 cost += worst / k
-        elif objective == CALINSKI_HARABASZ:
+        else:
             between = 0.0
             for start in range(0, k, LANES):
                 cluster, apart = _to_centres(space, centres, start, k, middles, c % len(middles))

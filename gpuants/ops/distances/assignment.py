@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from gpuants.backend.device import Array, Device, on_host
+from gpuants.backend.device import Array, Device, on_host, select_device
 from gpuants.backend.jit import cpu_kernel
+from gpuants.backend.side_by_side import rehearse
 from gpuants.backend.simd import (
     LANES,
     broadcast,
@@ -101,6 +102,15 @@ def assign(
     else:
         for_blocks(device, (n, max(d, k)), pass_nanoseconds(n, k, d), by_products, min_height(k))
     return labels, squares
+
+
+def expect_assignment(n_features: int) -> None:
+    """Note that float64 rows will be assigned on the CPU, so that a worker can compile that."""
+    rehearse(f"{__name__}:_assign_one_row", min(n_features, _MAX_NARROW_FEATURES + 1))
+
+
+def _assign_one_row(n_features: int) -> None:
+    assign(select_device("cpu"), np.ones((1, n_features)), np.ones((1, n_features)))
 
 
 def assignment_nanoseconds(n: int, k: int, d: int) -> float:
