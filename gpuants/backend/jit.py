@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from gpuants.backend.compile_cache import CompileCache
-from gpuants.backend.linking import Helper, Pipeline
+from gpuants.backend.linking import Helper, HelperPipeline
 from gpuants.backend.parallel import core_count
 from gpuants.backend.side_by_side import Form, share_out
 
@@ -26,7 +26,7 @@ _OPTIONS |= {"fastmath": False, "forceinline": False}
 
 class _Twin(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], locals: Any, options: dict[str, Any]) -> None:
-        super().__init__(function, locals, options, Pipeline)
+        super().__init__(function, locals, options)
         self._cache = CompileCache(self)
 
     def _compile_for_args(self, *args: Any) -> Any:
@@ -71,7 +71,7 @@ def cpu_kernel(
     def compiled(function: Callable[..., Any]) -> Any:
         chosen = _OPTIONS | {"_nrt": allocates, "no_cpython_wrapper": is_internal} | options
         if is_internal:
-            return Helper(function, {}, chosen, Pipeline)
+            return Helper(function, {}, chosen, HelperPipeline)
         return _Twin(function, {}, chosen)
 
     return compiled(function) if function else compiled

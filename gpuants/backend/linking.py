@@ -11,17 +11,7 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import lower_builtin
 
 
-class _Library(codegen.JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        """Simplify the functions that the module defines. numba visits those it declares too."""
-        module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
-
-
-class _HelperLibrary(_Library):
+class _HelperLibrary(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         pass
 
@@ -29,12 +19,10 @@ class _HelperLibrary(_Library):
         self._finalized = True
 
 
-class Pipeline(compiler.Compiler):
+class HelperPipeline(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
-        is_helper = self.state.flags.no_compile = self.state.flags.no_cpython_wrapper
-        kind = _HelperLibrary if is_helper else _Library
-        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
+        self.state.flags.no_compile = True
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
 
 
@@ -55,13 +43,9 @@ class Helper(registry.CPUDispatcher):
             result = context.call_internal(builder, compiled.fndesc, signature, args)
             if not counts_references:
                 return impl_ret_borrowed(context, builder, returned, result)
-            if (
-                not context.enable_nrt
-                and context.data_model_manager[returned].contains_nrt_meminfo()
-            ):
-                raise TypeError(
-                    f"A caller with allocates=False would never free {self.__name__}'s."
-                )
+            is_array = context.data_model_manager[returned].contains_nrt_meminfo()
+            if is_array and not context.enable_nrt:
+                raise TypeError(f"allocates=False would never free the array of {self.__name__}")
             return result
 
         lower_builtin(call, *compiled.signature.args)(call)
