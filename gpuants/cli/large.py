@@ -77,6 +77,7 @@ def is_large(request: Request, job: Job) -> bool:
 
 def run_large(request: Request, job: Job, command: str, folder: Path, reword: Reword) -> LargeRun:
     """Fit, and write all the files but metrics.json."""
+    from gpuants.data.gaps import FILLING_CHOICES
     from gpuants.data.large.totals import scaled_as_all_rows
     from gpuants.data.reader import ReadOptions
     from gpuants.report.large.report import LargeReport
@@ -90,7 +91,7 @@ def run_large(request: Request, job: Job, command: str, folder: Path, reword: Re
     if job is not asked:
         print("On blocks, method=auto is ant_kmeans: it chooses k, and finds round clusters.")
     reading = ReadOptions.from_settings(job.loader_arguments)
-    is_filled = job.loader_arguments.get("missing") in ("similar", "impute")  # Never by default.
+    is_filled = job.loader_arguments.get("missing") in FILLING_CHOICES  # Never by default.
     reader = Reader(_path_of(job), reading, partial(read_for_fit, job), job.seed, is_filled)
     with _large_table(request, reader, folder) as table:
         sample = scaled_as_all_rows(table.sample, table.moments)

@@ -5,7 +5,8 @@ One value for all of a column's gaps would make the rows that have them a cluste
 
 import numpy as np
 
-MISSING_CHOICES = ("drop", "similar", "impute")
+FILLING_CHOICES = ("similar", "impute")
+MISSING_CHOICES = ("drop", *FILLING_CHOICES)
 _MAX_DONORS, _MIN_DONORS, _MAX_DONOR_CELLS = 200, 20, 100_000
 _ROWS_PER_DONOR = 5  # So that a model holds no row's own values.
 _MAX_NEIGHBOURS = 20  # Searched for that many values of each column.

@@ -9,7 +9,7 @@ import numpy as np
 from gpuants.data.cells.files import is_workbook
 from gpuants.data.dataset import Dataset, Source
 from gpuants.data.features import listing
-from gpuants.data.gaps import MISSING_CHOICES
+from gpuants.data.gaps import FILLING_CHOICES, MISSING_CHOICES
 from gpuants.data.model import ColumnSummary, Model
 from gpuants.data.reader import (
     IMPUTE_HINT,
@@ -44,7 +44,7 @@ def read_later_file(model: Model, settings: Mapping[str, object]) -> Dataset:
         if settings.get(option) is not None:
             raise ValueError(f"data.{option} cannot change a model's columns: {listing(names)}")
     check_choice("missing", settings.get("missing") or "drop", MISSING_CHOICES)
-    if model.fill_values is None and settings.get("missing") in ("similar", "impute"):
+    if model.fill_values is None and settings.get("missing") in FILLING_CHOICES:
         raise ValueError(
             f"the model has no fill values; make it with data.missing={settings['missing']}"
         )

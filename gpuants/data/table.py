@@ -12,7 +12,7 @@ from gpuants.data.cells.sheet import CATEGORIES, TEXT
 from gpuants.data.cells.spill import release_memory
 from gpuants.data.dataset import Column, Dataset, Source
 from gpuants.data.features import cautions
-from gpuants.data.gaps import MISSING_CHOICES
+from gpuants.data.gaps import FILLING_CHOICES, MISSING_CHOICES
 from gpuants.data.places import IF_ANY
 from gpuants.data.reader import (
     Name,
@@ -157,7 +157,7 @@ def read_table(
         given = {"weight": weight, "demand": demand}
         roles = {role: table.find(name) for role, name in given.items() if name is not None}
         amounts = {
-            index: table.amounts(index, impute=missing in ("similar", "impute"))
+            index: table.amounts(index, impute=missing in FILLING_CHOICES)
             for index in dict.fromkeys(roles.values())
         }
         if as_typed := categorical and categories is False:
